@@ -1,0 +1,60 @@
+"""FractMorph: deformable registration of 3D medical images.
+
+    result = fractmorph.register("fixed.nii.gz", "moving.nii.gz")
+    result.save("out")
+
+Names are imported when first used, so that importing the package costs nothing and needs no torch.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .errors import Cancelled, FractMorphError, InputError
+from .version import __version__
+
+if TYPE_CHECKING:
+    from . import io, networks, spatial
+    from .applying import apply
+    from .evaluation import evaluate
+    from .models import shipped_models
+    from .registration.pipeline import register
+    from .registration.result import Result
+    from .settings import Settings
+    from .training.loop import train
+
+__all__ = [
+    "Cancelled",
+    "FractMorphError",
+    "InputError",
+    "Result",
+    "Settings",
+    "__version__",
+    "apply",
+    "evaluate",
+    "io",
+    "networks",
+    "register",
+    "shipped_models",
+    "spatial",
+    "train",
+]
+
+_HOMES = {
+    "Result": "registration.result",
+    "Settings": "settings",
+    "apply": "applying",
+    "evaluate": "evaluation",
+    "register": "registration.pipeline",
+    "shipped_models": "models",
+    "train": "training.loop",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+    if name in __all__:
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,90 @@
+"""Carrying images, labels, dose grids and points through a transform."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import io
+from .errors import InputError
+from .files import PathLike
+from .io.landmarks import LANDMARK_SUFFIXES
+from .spatial import Grid, LabelMap, Landmarks, Segmentation, Transform, Volume
+
+
+def apply(
+    transform: io.TransformSource,
+    source: Any,
+    *,
+    reference: io.ImageSource | Grid | None = None,
+    to: str = "fixed",
+    kind: str = "auto",
+) -> Volume | Segmentation | Landmarks:
+    """Carry something from the moving side of a fixed-to-moving transform `to` the 'fixed' side, or back to 'moving'.
+
+    Images and labels come back on the grid of `reference`, or else on their own. `kind` is 'image' (linear
+    interpolation; values keep their type and units), 'labels' (nearest neighbour) or 'points'. 'auto' tells points
+    and `.seg.nrrd` by their files, and labels by whole numbers in flat patches.
+    """
+    if to not in ("fixed", "moving") or kind not in ("auto", "image", "labels", "points"):
+        raise InputError("'to' must be fixed or moving, and 'kind' one of auto, image, labels and points.")
+    mapping = io.read_transform(transform)
+    grid = None if reference is None else io.read_grid(reference)
+    content = _read(source, kind)
+    # Images are pulled, so they travel against the direction of the mapping; points travel with it.
+    if isinstance(content, Landmarks) == (to == "fixed"):
+        mapping = mapping.inverse()
+    return _carried(mapping, content, grid)
+
+
+def _carried(
+    mapping: Transform, content: Volume | Segmentation | Landmarks, grid: Grid | None
+) -> Volume | Segmentation | Landmarks:
+    if isinstance(content, Landmarks):
+        return replace(content, points=mapping.map_points(content.points))
+    if isinstance(content, Segmentation):
+        return mapping.warp_segmentation(content, grid or content.grid)
+    return mapping.warp(content, grid or content.grid)
+
+
+def _read(source: Any, kind: str) -> Volume | Segmentation | Landmarks:
+    name = os.fspath(source).lower() if isinstance(source, str | os.PathLike) else ""
+    if kind == "auto":
+        if isinstance(source, Landmarks | np.ndarray | list) or name.endswith(LANDMARK_SUFFIXES):
+            kind = "points"
+        elif isinstance(source, Segmentation | LabelMap) or name.endswith(".seg.nrrd"):
+            kind = "labels"
+    if kind == "points":
+        return io.read_landmarks(source)
+    if kind == "labels":
+        return io.read_segmentation(source)
+    volume = io.read_volume(source)
+    if kind == "auto" and not isinstance(source, Volume) and _looks_like_labels(volume.array):
+        return io.read_segmentation(volume)
+    return volume
+
+
+def _looks_like_labels(array: np.ndarray) -> bool:
+    """Whole numbers, none negative, and most foreground voxels equal to their neighbour, as no measurement is."""
+    if not (array.min() >= 0 and (array.dtype.kind != "f" or np.array_equal(array, np.rint(array)))):
+        return False
+    lines = np.moveaxis(array, int(np.argmax(array.shape)), -1)
+    foreground = lines[..., 1:] != 0
+    steps = np.abs(np.diff(lines.astype(np.float32)))[foreground]
+    # A smooth dose stored in whole numbers has flat patches too, but it has hundreds of levels, a step of 1 apart.
+    gradual = np.count_nonzero(steps == 1) > 0.8 * np.count_nonzero(steps) and array.max() > 20
+    return bool(np.count_nonzero(steps) <= 0.5 * len(steps) and not gradual)
+
+
+def write_applied(content: Volume | Segmentation | Landmarks, path: PathLike) -> None:
+    """Write what `apply` returned."""
+    if isinstance(content, Landmarks):
+        io.write_landmarks(content, Path(path))
+    elif isinstance(content, Segmentation):
+        io.write_segmentation(content, path)
+    else:
+        io.write_image(content, path)

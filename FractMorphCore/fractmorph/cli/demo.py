@@ -1,0 +1,41 @@
+"""`fractmorph demo`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from .. import io
+from ..errors import InputError
+from ..files import staged_in
+from ..phantom import heart_phantom
+from ..registration.pipeline import register
+from ..registration.result import read_record
+from . import terminal
+from .register import show_result
+
+
+def run(output: Path | None) -> None:
+    phantom = heart_phantom()
+    images = {name: getattr(phantom, name) for name in ("fixed", "moving", "fixed_labels", "moving_labels")}
+    if output and (output / "phantom").exists() and not read_record(output):
+        raise InputError(f"{output / 'phantom'} is not from an earlier demo. Choose another folder.")
+    terminal.say("Registering a heart-like phantom in systole to the same heart in diastole.")
+    with terminal.progress_bar() as bar:
+        result = register(**images, progress=bar)
+    show_result(result)
+    points = phantom.fixed.grid.points()[phantom.fixed_labels.array == phantom.MYOCARDIUM]
+    truth = phantom.fixed_to_moving(points)
+    before, after = (
+        np.linalg.norm(p - truth, axis=1).mean() for p in (points, result.fixed_to_moving.map_points(points))
+    )
+    terminal.say(
+        f"Mean error against the known deformation, in the myocardium: {before:.2f} mm before, {after:.2f} mm after."
+    )
+    if output:
+        result.save(output)
+        with staged_in(output / "phantom") as draft:
+            for name, image in images.items():
+                io.write_image(image, draft / f"{name}.nii.gz")
+        terminal.say(f"The results are in {output}, and the phantom in {output / 'phantom'}.")

@@ -1,0 +1,80 @@
+"""Progress bars and tables."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+
+from ..evaluation import Scores
+from ..progress import ProgressCallback
+
+
+def _console(*, stderr: bool = False) -> Console:
+    # Names and paths are users' text, so nothing in them is markup.
+    return Console(
+        stderr=stderr, markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160
+    )
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        _console().print(line, soft_wrap=True)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        _console(stderr=True).print(f"Warning: {warning}", style="yellow", soft_wrap=True)
+
+
+@contextmanager
+def progress_bar() -> Iterator[ProgressCallback]:
+    """Shown on a terminal only, and gone once the work is done."""
+    console = _console(stderr=True)
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Starting", total=1)
+        yield lambda stage, fraction: bar.update(task, description=stage, completed=fraction)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for number, title in enumerate(header):
+        table.add_column(title, justify="right" if number else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    _console().print(table)
+
+
+def show_scores(scores: Scores) -> None:
+    """A cell with two numbers is before and after. The arrow is ASCII, which every Windows console can show."""
+    if scores.segments:
+        show_table(
+            ("Segment", "Dice", "HD95 (mm)", "Mean dist. (mm)", "Fixed (ml)", "Moving (ml)"),
+            (
+                (
+                    row["segment"],
+                    _change(row["dice_before"], row["dice_after"], 3),
+                    _change(row["hd95_before_mm"], row["hd95_after_mm"], 1),
+                    _change(row["mean_distance_before_mm"], row["mean_distance_after_mm"], 2),
+                    "" if math.isnan(row["fixed_ml"]) else f"{row['fixed_ml']:.1f}",
+                    _change(row["moving_ml"], row["warped_ml"], 1),
+                )
+                for row in scores.rows()
+            ),
+        )
+    say(*scores.remarks())
+
+
+def _change(before: float, after: float, decimals: int) -> str:
+    return "" if math.isnan(after) else f"{before:.{decimals}f} -> {after:.{decimals}f}"

@@ -1,0 +1,13 @@
+"""The errors that FractMorph raises on purpose. Their messages are meant to be shown to users as they are."""
+
+
+class FractMorphError(Exception):
+    """Base of every deliberate error."""
+
+
+class InputError(FractMorphError, ValueError):
+    """A file, image or setting cannot be used. The message names it, the fault and the remedy."""
+
+
+class Cancelled(FractMorphError):
+    """The caller's `cancel` function returned true."""

@@ -1,0 +1,95 @@
+"""Scoring a transform, from FractMorph or from any other program."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .. import io
+from ..errors import InputError
+from ..settings import HD95_DEFINITIONS
+from ..spatial import Grid, Landmarks, Segmentation, Transform, jacobian_determinant
+from .overlap import Shapes, agreement, dice
+from .pairing import pair_segments
+from .scores import JacobianScores, LandmarkScores, Scores, SegmentScores
+
+_SMALLEST_LOGGED_DETERMINANT = 1e-3
+
+
+def evaluate(
+    fixed_labels: io.LabelsSource | None = None,
+    moving_labels: io.LabelsSource | None = None,
+    transform: io.TransformSource | None = None,
+    *,
+    fixed: io.ImageSource | Grid | None = None,
+    moving: io.ImageSource | Grid | None = None,
+    fixed_landmarks: io.LandmarksSource | None = None,
+    moving_landmarks: io.LandmarksSource | None = None,
+    hd95: str = "larger",
+) -> Scores:
+    """Score a fixed-to-moving transform against labels, landmarks or both, before and after.
+
+    Labels and folds are measured on the grid of the `fixed` image, or else of the fixed labels. The `moving` image
+    is needed only for landmarks in voxel indices. `hd95` is 'larger' or 'slicerrt'.
+    """
+    if hd95 not in HD95_DEFINITIONS:
+        raise InputError(f"The definition of HD95 must be one of {', '.join(HD95_DEFINITIONS)}, not {hd95!r}.")
+    both_or_neither(fixed_labels, moving_labels, "labels")
+    both_or_neither(fixed_landmarks, moving_landmarks, "landmarks")
+    if fixed_labels is None and fixed_landmarks is None and fixed is None:
+        raise InputError("There is nothing to score. Give labels, landmarks or the fixed image.")
+    mapping = Transform() if transform is None else io.read_transform(transform)
+    grid = None if fixed is None else io.read_grid(fixed)
+    scores, region = Scores(hd95=hd95), None
+    if fixed_labels is not None:
+        targets = io.read_segmentation(fixed_labels, "the fixed labels")
+        sources = io.read_segmentation(moving_labels, "the moving labels")
+        grid = grid or targets.grid
+        scores, region = _score_labels(Transform().warp_segmentation(targets, grid), sources, mapping, hd95)
+    if fixed_landmarks is not None:
+        starts = io.read_landmarks(fixed_landmarks, "the fixed landmarks", grid)
+        ends = io.read_landmarks(
+            moving_landmarks, "the moving landmarks", None if moving is None else io.read_grid(moving)
+        )
+        scores = replace(scores, landmarks=_score_landmarks(starts, ends, mapping))
+    return scores if grid is None else replace(scores, jacobian=_score_jacobian(mapping, grid, region))
+
+
+def both_or_neither(fixed: object, moving: object, what: str) -> None:
+    if (fixed is None) != (moving is None):
+        raise InputError(f"There are {what} for only one of the two images. Give both the fixed and the moving {what}.")
+
+
+def _score_labels(
+    targets: Segmentation, sources: Segmentation, mapping: Transform, hd95: str
+) -> tuple[Scores, np.ndarray]:
+    """The scores, and the mask of all the fixed labels."""
+    pairs, unpaired = pair_segments(targets, sources)
+    fixed, own = Shapes(targets), Shapes(sources)
+    states = [Shapes(transform.warp_segmentation(sources, targets.grid)) for transform in (Transform(), mapping)]
+    segments = []
+    for pair in pairs:
+        target = fixed.of(pair.fixed)
+        before, after = (agreement(target, state.of(pair.moving), hd95) for state in states)
+        moving_ml = own.of(pair.moving).voxel_count * sources.grid.voxel_volume_mm3 / 1000
+        segments.append(SegmentScores(pair.title, before, after, moving_ml))
+    merged = fixed.merged([pair.fixed for pair in pairs])
+    merged_before, merged_after = (dice(merged, state.merged([pair.moving for pair in pairs])) for state in states)
+    return Scores(segments, (merged_before, merged_after), unpaired, hd95=hd95), merged.mask
+
+
+def _score_landmarks(fixed: Landmarks, moving: Landmarks, mapping: Transform) -> LandmarkScores:
+    goals = fixed.paired_with(moving)
+    before, after = (
+        np.linalg.norm(p - goals, axis=1).tolist() for p in (fixed.points, mapping.map_points(fixed.points))
+    )
+    return LandmarkScores(fixed.labels, tuple(before), tuple(after))
+
+
+def _score_jacobian(mapping: Transform, grid: Grid, region: np.ndarray | None) -> JacobianScores:
+    determinant = jacobian_determinant(mapping, grid).array
+    within = determinant[region] if region is not None and region.any() else determinant
+    spread = np.log(within.clip(_SMALLEST_LOGGED_DETERMINANT)).std()
+    folds_pct = 100 * np.count_nonzero(determinant <= 0) / determinant.size
+    return JacobianScores(float(folds_pct), float(determinant.min()), float(determinant.max()), float(spread))

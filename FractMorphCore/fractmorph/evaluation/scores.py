@@ -1,0 +1,162 @@
+"""The scores of one registration, and their form as a table."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..files import PathLike
+from ..io.tables import write_table
+from ..settings import HD95_DEFINITIONS
+from .overlap import Agreement
+
+COLUMNS = {
+    "segment": "Segment",
+    "dice_before": "Dice before",
+    "dice_after": "Dice after",
+    "hd95_before_mm": "HD95 before (mm)",
+    "hd95_after_mm": "HD95 after (mm)",
+    "mean_distance_before_mm": "Mean distance before (mm)",
+    "mean_distance_after_mm": "Mean distance after (mm)",
+    "fixed_ml": "Fixed volume (ml)",
+    "moving_ml": "Moving volume (ml)",
+    "warped_ml": "Warped volume (ml)",
+    "note": "Note",
+}
+"""The columns of `Scores.rows`: their names in files, and their titles for people."""
+
+_AVERAGED = [column for column in COLUMNS if "before" in column or "after" in column]
+_NOT_INDEPENDENT = "not independent: steered the result"
+
+
+@dataclass(frozen=True)
+class SegmentScores:
+    name: str
+    before: Agreement
+    after: Agreement
+    moving_ml: float
+    """On its own grid, so including whatever lies beyond the fixed image."""
+
+
+@dataclass(frozen=True)
+class JacobianScores:
+    """Over the fixed grid; the spread is within the fixed labels, if there are any."""
+
+    folds_pct: float
+    minimum: float
+    maximum: float
+    sd_log: float
+
+
+@dataclass(frozen=True)
+class LandmarkScores:
+    """The distance in mm from each moving landmark to where its fixed partner is mapped."""
+
+    labels: tuple[str, ...]
+    before_mm: tuple[float, ...]
+    after_mm: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Dice runs from 0 to 1. "Before" is the images as they lie in the world, with no transform."""
+
+    segments: list[SegmentScores] = field(default_factory=list)
+    merged_dice: tuple[float, float] = (math.nan, math.nan)
+    unpaired: list[str] = field(default_factory=list)
+    landmarks: LandmarkScores | None = None
+    jacobian: JacobianScores | None = None
+    hd95: str = "larger"
+    labels_steered: bool = False
+    landmarks_steered: bool = False
+
+    def mean(self, column: str) -> float:
+        """Of a column over the segments. Misses count; segments that are empty on both sides do not."""
+        values = [row[column] for row in self._segment_rows() if not math.isnan(row[column])]
+        return float(np.mean(values)) if values else math.nan
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A row for each segment, then their mean and all of them merged. NaN means not applicable."""
+        if not self.segments:
+            return []
+        blank = dict.fromkeys(COLUMNS, math.nan) | {"note": _NOT_INDEPENDENT if self.labels_steered else ""}
+        mean = blank | {"segment": "Mean"} | {column: self.mean(column) for column in _AVERAGED}
+        merged = blank | {
+            "segment": "All merged",
+            "dice_before": self.merged_dice[0],
+            "dice_after": self.merged_dice[1],
+        }
+        return [*self._segment_rows(), mean, merged]
+
+    def _segment_rows(self) -> list[dict[str, Any]]:
+        rows = []
+        for segment in self.segments:
+            before, after = segment.before, segment.after
+            remarks = {"missed": after.missed, "empty": math.isnan(after.dice), _NOT_INDEPENDENT: self.labels_steered}
+            values = (
+                *(segment.name, before.dice, after.dice, before.hd95_mm, after.hd95_mm),
+                *(before.mean_distance_mm, after.mean_distance_mm, after.fixed_ml, segment.moving_ml, after.moving_ml),
+                "; ".join(remark for remark, applies in remarks.items() if applies),
+            )
+            rows.append(dict(zip(COLUMNS, values, strict=True)))
+        return rows
+
+    def remarks(self) -> list[str]:
+        """What belongs beside the table, in sentences."""
+        lines = []
+        if self.segments:
+            lines.append(f"HD95 is {HD95_DEFINITIONS[self.hd95]}.")
+        if missed := [segment.name for segment in self.segments if segment.after.missed]:
+            lines.append(f"Missed, and counted with Dice 0 and the image's diagonal as distance: {', '.join(missed)}.")
+        if self.unpaired:
+            lines.append(f"Without a partner, and not scored: {', '.join(self.unpaired)}.")
+        if self.labels_steered and self.segments:
+            lines.append("The labels steered this registration, so their scores are not independent.")
+        if self.landmarks:
+            before, after = self.landmarks.before_mm, self.landmarks.after_mm
+            lines.append(
+                f"Landmark error over {len(after)} points: median {np.median(before):.2f} mm before and "
+                f"{np.median(after):.2f} mm after; largest {max(after):.2f} mm."
+            )
+            if self.landmarks_steered:
+                lines.append("The landmarks steered this registration, so their error is not independent.")
+        if jacobian := self.jacobian:
+            lines.append(
+                f"Folds: {jacobian.folds_pct:.3g}% of voxels. Jacobian determinant from {jacobian.minimum:.2f} to "
+                f"{jacobian.maximum:.2f}; SD of its logarithm {jacobian.sd_log:.2f}."
+            )
+        return lines
+
+    def summary(self) -> dict[str, Any]:
+        """One number for each kind of score. Those that do not apply are left out."""
+        numbers: dict[str, Any] = {column: self.mean(column) for column in _AVERAGED}
+        numbers |= {"merged_dice_before": self.merged_dice[0], "merged_dice_after": self.merged_dice[1]}
+        if self.segments:
+            numbers |= {"missed": sum(segment.after.missed for segment in self.segments), "hd95_definition": self.hd95}
+            numbers["labels_independent"] = not self.labels_steered
+        if self.landmarks:
+            numbers["landmark_median_before_mm"] = float(np.median(self.landmarks.before_mm))
+            numbers["landmark_median_after_mm"] = float(np.median(self.landmarks.after_mm))
+            numbers["landmarks_independent"] = not self.landmarks_steered
+        if self.jacobian:
+            numbers |= {key if key == "folds_pct" else f"jacobian_{key}": v for key, v in asdict(self.jacobian).items()}
+        return {key: value for key, value in numbers.items() if not _is_nan(value)}
+
+    def write_metrics(self, path: PathLike) -> None:
+        """The rows as CSV, with empty cells where a score does not apply."""
+        rows = ([None if _is_nan(cell) else cell for cell in row.values()] + [self.hd95] for row in self.rows())
+        write_table(Path(path), [*COLUMNS, "hd95_definition"], rows)
+
+    def write_landmark_errors(self, path: PathLike) -> None:
+        errors = self.landmarks or LandmarkScores((), (), ())
+        note = _NOT_INDEPENDENT if self.landmarks_steered else ""
+        rows = ((*row, note) for row in zip(errors.labels, errors.before_mm, errors.after_mm, strict=True))
+        write_table(Path(path), ("landmark", "error_before_mm", "error_after_mm", "note"), rows)
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float) and math.isnan(value)

@@ -1,0 +1,26 @@
+"""Files and other libraries' objects, to and from the core's types. Nothing here needs torch."""
+
+from .cases import Case, read_cases
+from .images import ImageSource, read_grid, read_volume, write_image
+from .landmarks import LandmarksSource, read_landmarks, write_landmarks
+from .segmentations import LabelsSource, read_mask, read_segmentation, write_segmentation
+from .transforms import TransformSource, read_transform, write_transform
+
+__all__ = [
+    "Case",
+    "ImageSource",
+    "LabelsSource",
+    "LandmarksSource",
+    "TransformSource",
+    "read_cases",
+    "read_grid",
+    "read_landmarks",
+    "read_mask",
+    "read_segmentation",
+    "read_transform",
+    "read_volume",
+    "write_image",
+    "write_landmarks",
+    "write_segmentation",
+    "write_transform",
+]

@@ -1,0 +1,109 @@
+"""Label maps, Slicer's `.seg.nrrd` segmentations, and masks."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..files import PathLike
+from ..limits import MAX_SEGMENTS, MAX_VOXELS
+from ..spatial import LabelMap, Segment, Segmentation
+from .images import Voxels, read_voxels, write_image
+from .markups import read_roi
+
+LabelsSource = Any
+"""A path, a SimpleITK or nibabel image, a `LabelMap` or a `Segmentation`."""
+
+
+def read_segmentation(source: LabelsSource, name: str = "the labels") -> Segmentation:
+    if isinstance(source, Segmentation):
+        return source
+    voxels = read_voxels(source, name)
+    segments = _slicer_segments(voxels)
+    voxels = _uncropped(voxels)
+    arrays = np.moveaxis(voxels.array, -1, 0) if segments else [voxels.single()]
+    layers = tuple(
+        LabelMap(_whole(array, voxels.name), voxels.grid, voxels.name, tuple(voxels.notes)) for array in arrays
+    )
+    segmentation = Segmentation(layers, segments) if segments else Segmentation.of(layers[0])
+    if len(segmentation.segments) > MAX_SEGMENTS:
+        raise InputError(f"There are over {MAX_SEGMENTS:,} different values in {voxels.name}. Give a label map.")
+    return segmentation
+
+
+def _uncropped(voxels: Voxels) -> Voxels:
+    """Slicer can crop a segmentation to its segments. Scored on that grid, whatever spills over would go unseen."""
+    offset = voxels.header.get("Segmentation_ReferenceImageExtentOffset", "").split()
+    parameters = voxels.header.get("Segmentation_ConversionParameters", "")
+    geometry = re.search(r"Reference image geometry\|(?:[^;|]+;){16}((?:-?\d+;){6})", parameters)
+    if not geometry or len(offset) != 3:
+        return voxels
+    first, last = np.array(geometry[1].split(";")[:6], int).reshape(3, 2)[::-1].T - np.array(offset[::-1], int)
+    before, after = np.maximum(-first, 0), np.maximum(last + 1 - voxels.grid.shape, 0)
+    grid = voxels.grid.region(-before, voxels.grid.shape + before + after)
+    if grid.voxel_count > MAX_VOXELS:
+        return voxels
+    return replace(voxels, array=np.pad(voxels.array, [*zip(before, after, strict=True), (0, 0)]), grid=grid)
+
+
+def _whole(array: np.ndarray, name: str) -> np.ndarray:
+    if array.dtype.kind == "f" and not np.array_equal(array, np.rint(array)):
+        raise InputError(f"There are fractions or NaN in {name}, where labels must be whole numbers. Give a label map.")
+    return array.view(np.uint8) if array.dtype == bool else array
+
+
+def _slicer_segments(voxels: Voxels) -> tuple[Segment, ...]:
+    segments = []
+    for number in itertools.count():
+        prefix = f"Segment{number}_"
+        fields = {key.removeprefix(prefix): text for key, text in voxels.header.items() if key.startswith(prefix)}
+        if not fields:
+            break
+        fields.pop("Extent", None)
+        # Slicer 4 gave every segment a layer of its own, and stored neither number.
+        value, layer = fields.pop("LabelValue", "1"), fields.pop("Layer", str(number))
+        if not (value.isdecimal() and layer.isdecimal() and int(layer) < voxels.array.shape[3]):
+            raise InputError(f"The list of segments in {voxels.name} is damaged. Save it from Slicer again.")
+        segments.append(Segment(int(value), int(layer), fields.pop("Name", None), fields))
+    return tuple(segments)
+
+
+def write_segmentation(segmentation: Segmentation, path: PathLike) -> None:
+    """Write a label map, or a `.seg.nrrd`, which alone keeps names, colours and overlaps."""
+    if not str(path).lower().endswith(".nrrd"):
+        if len(segmentation.layers) > 1:
+            raise InputError(f"The segments of {segmentation.name} overlap, so {path} must end in .seg.nrrd.")
+        write_image(segmentation.layers[0], path)
+        return
+    arrays = [layer.array for layer in segmentation.layers]
+    image = segmentation.grid.sitk_image(np.stack(arrays, -1) if len(arrays) > 1 else arrays[0])
+    if str(path).lower().endswith(".seg.nrrd") or any(segment.name for segment in segmentation.segments):
+        extent = " ".join(f"0 {size - 1}" for size in image.GetSize())
+        for number, segment in enumerate(segmentation.segments):
+            place = {"Name": segment.title, "LabelValue": segment.value, "Layer": segment.layer, "Extent": extent}
+            for key, text in ({"ID": f"Segment_{number + 1}"} | segment.properties | place).items():
+                image.SetMetaData(f"Segment{number}_{key}", str(text))
+    write_image(image, path)
+
+
+def read_mask(source: LabelsSource, name: str = "the mask") -> LabelMap:
+    """1 wherever an image or any segment is not zero, or inside the box of a Slicer ROI (`.mrk.json`)."""
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".json":
+        return read_roi(Path(source))
+    if isinstance(source, Segmentation):
+        mask = replace(source.layers[0], array=np.any([layer.array for layer in source.layers], 0).view(np.uint8))
+    else:
+        voxels = read_voxels(source, name)
+        mask = LabelMap(
+            (np.abs(voxels.array) > 0).any(-1).view(np.uint8), voxels.grid, voxels.name, tuple(voxels.notes)
+        )
+    if not mask.array.any():
+        raise InputError(f"There is nothing in {mask.name}: every voxel is zero. Fill it, or leave the mask out.")
+    return mask

@@ -1,0 +1,7 @@
+"""The largest inputs that are accepted. Anything larger is refused before it is loaded."""
+
+MAX_VOXELS = 2**30
+"""In one image; a 1024 × 1024 × 1024 scan just fits."""
+
+MAX_SEGMENTS = 10_000
+MAX_TABLE_ROWS = 1_000_000

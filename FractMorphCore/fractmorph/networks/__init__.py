@@ -1,0 +1,26 @@
+"""Registration networks: tensors in, tensors out.
+
+Each maps `fixed` and `moving`, (B, 1, D, H, W), to a displacement (B, 3, D, H, W) in voxels along D, H and W:
+fixed voxel x corresponds to moving voxel x + displacement(x).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..errors import InputError
+from .compact import FractMorphCompact
+from .fractional import frft
+from .network import Prediction, RegistrationNetwork
+
+__all__ = ["ARCHITECTURES", "Prediction", "RegistrationNetwork", "build", "frft"]
+
+ARCHITECTURES: dict[str, type[RegistrationNetwork]] = {"fractmorph-compact": FractMorphCompact}
+
+
+def build(architecture: str, shape: Sequence[int], **options: Any) -> RegistrationNetwork:
+    """An untrained network for inputs of about this (D, H, W). `options` are the architecture's own keywords."""
+    if architecture not in ARCHITECTURES:
+        raise InputError(f"There is no architecture called '{architecture}'. Choose from: {', '.join(ARCHITECTURES)}.")
+    return ARCHITECTURES[architecture](shape, **options)

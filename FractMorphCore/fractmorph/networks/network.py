@@ -1,0 +1,31 @@
+"""What every architecture offers to training and to the pipeline."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Everything that a network says about a batch of pairs."""
+
+    displacements: list[Tensor]
+    """(B, 3, ...) from coarse to fine, each in voxels of its own division of the input's box. The last is full size."""
+
+    label_logits: Tensor | None = None
+    """(2B, labels + 1, D, H, W), the fixed images first; background is channel 0. Only if trained with labels."""
+
+    @property
+    def solved(self) -> Tensor:
+        """The final displacement at the size at which the network worked it out, before any enlarging."""
+        return self.displacements[-2 if len(self.displacements) > 1 else -1]
+
+
+class RegistrationNetwork(nn.Module):
+    def predict(self, fixed: Tensor, moving: Tensor) -> Prediction:
+        raise NotImplementedError
+
+    def forward(self, fixed: Tensor, moving: Tensor) -> Tensor:
+        return self.predict(fixed, moving).displacements[-1]

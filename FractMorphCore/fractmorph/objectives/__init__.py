@@ -1,0 +1,1 @@
+"""Similarity and regularity terms, for refinement and for training."""

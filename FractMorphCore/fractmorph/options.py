@@ -1,0 +1,51 @@
+"""Dataclasses of settings that describe themselves, so that flags and panels are built from one list."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from .errors import InputError
+
+
+@dataclass(frozen=True)
+class Option:
+    """One setting. The type of `default` is its type, except that a default of None stands for optional text."""
+
+    name: str
+    default: Any
+    description: str
+    choices: tuple[str, ...] = ()
+    limits: tuple[float, float] | None = None
+
+    def check(self, value: Any) -> None:
+        if self.choices and value not in self.choices:
+            raise InputError(f"The setting {self.name} must be one of {', '.join(self.choices)}, not {value!r}.")
+        if isinstance(self.default, bool) and value not in (True, False):
+            raise InputError(f"The setting {self.name} must be True or False, not {value!r}.")
+        if self.limits:
+            low, high = self.limits
+            kind, noun = (
+                (numbers.Integral, "whole number") if isinstance(self.default, int) else (numbers.Real, "number")
+            )
+            if not (isinstance(value, kind) and low <= float(value) <= high):
+                raise InputError(f"The setting {self.name} must be a {noun} from {low} to {high}, not {value!r}.")
+
+
+def option(default: Any, description: str, **constraints: Any) -> Any:
+    """A dataclass field that becomes an `Option`."""
+    return field(default=default, metadata={"description": description, **constraints})
+
+
+@dataclass(frozen=True)
+class Options:
+    """Base of settings whose fields are made with `option`. They are valid once built."""
+
+    @classmethod
+    def options(cls) -> list[Option]:
+        return [Option(item.name, item.default, **item.metadata) for item in fields(cls)]
+
+    def __post_init__(self) -> None:
+        for item in self.options():
+            item.check(getattr(self, item.name))

@@ -1,0 +1,87 @@
+"""Everything that a registration is given, read and checked before any work starts."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import io
+from ..errors import InputError
+from ..evaluation.evaluate import both_or_neither
+from ..settings import Settings
+from ..spatial import LabelMap, Landmarks, Segmentation, Transform, Volume
+
+
+@dataclass(frozen=True)
+class Inputs:
+    fixed: Volume
+    moving: Volume
+    fixed_labels: Segmentation | None = None
+    moving_labels: Segmentation | None = None
+    fixed_mask: LabelMap | None = None
+    moving_mask: LabelMap | None = None
+    fixed_landmarks: Landmarks | None = None
+    moving_landmarks: Landmarks | None = None
+    initial_transform: Transform | None = None
+    paths: dict[str, Path] = field(default_factory=dict)
+    """Of those that came from files."""
+
+    @classmethod
+    def read(cls, fixed: io.ImageSource, moving: io.ImageSource, **optional: Any) -> Inputs:
+        """The keywords are those of `OPTIONAL_INPUTS`; None stands for one that is not given."""
+        for what in ("labels", "landmarks"):
+            both_or_neither(optional.get(f"fixed_{what}"), optional.get(f"moving_{what}"), what)
+        volumes = {
+            "fixed": io.read_volume(fixed, "the fixed image"),
+            "moving": io.read_volume(moving, "the moving image"),
+        }
+        read: dict[str, Any] = dict(volumes)
+        for key, source in optional.items():
+            side, kind = key.split("_")
+            if source is None:
+                continue
+            if kind == "transform":
+                read[key] = io.read_transform(source)
+            elif kind == "landmarks":
+                read[key] = io.read_landmarks(source, f"the {side} landmarks", volumes[side].grid)
+            else:
+                read[key] = (io.read_mask if kind == "mask" else io.read_segmentation)(source, f"the {side} {kind}")
+        given = {"fixed": fixed, "moving": moving} | optional
+        inputs = cls(**read, paths={k: Path(v).resolve() for k, v in given.items() if isinstance(v, str | os.PathLike)})
+        if inputs.fixed_landmarks and inputs.moving_landmarks:
+            inputs.fixed_landmarks.paired_with(inputs.moving_landmarks)
+        return inputs
+
+    def check_against(self, settings: Settings) -> None:
+        if settings.steer_with_labels and self.fixed_labels is None:
+            raise InputError("Steering with labels needs the fixed and the moving labels.")
+        if settings.steer_with_landmarks and self.fixed_landmarks is None:
+            raise InputError("Steering with landmarks needs the fixed and the moving landmarks.")
+        if settings.transform != "deformable" and self.initial_transform and self.initial_transform.matrix is None:
+            raise InputError(f"The initial transform deforms, so the result cannot be {settings.transform}.")
+
+    def through_initial_deformation(self) -> Inputs:
+        """With the moving side pulled onto the fixed grid, if the initial transform deforms; else these same inputs."""
+        initial, grid = self.initial_transform, self.fixed.grid
+        if initial is None or initial.matrix is not None:
+            return self
+        points = self.moving_landmarks
+        return replace(
+            self,
+            moving=initial.warp(self.moving, grid, outside=np.nan, dtype=np.float32),
+            moving_mask=self.moving_mask and initial.warp(self.moving_mask, grid),
+            moving_labels=self.moving_labels and initial.warp_segmentation(self.moving_labels, grid),
+            moving_landmarks=points and replace(points, points=initial.inverse().map_points(points.points)),
+            initial_transform=Transform(),
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """What reading them involved."""
+        layers = [labels.layers[0] for labels in (self.fixed_labels, self.moving_labels) if labels]
+        images = (self.fixed, self.moving, self.fixed_mask, self.moving_mask, *layers)
+        return list(dict.fromkeys(note for image in images if image for note in image.notes))

@@ -1,0 +1,155 @@
+"""What a registration returns, and the folder that it is saved as."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from .. import io
+from ..errors import InputError
+from ..evaluation import Scores, evaluate
+from ..files import PathLike, staged_in
+from ..progress import SILENT, Progress
+from ..settings import Settings
+from ..spatial import Segmentation, Transform, Volume
+from ..version import __version__
+from .inputs import Inputs
+
+FORMAT_VERSION = 1
+RECORD = "result.json"
+_FILES = (
+    "transform.h5",
+    "inverse.h5",
+    "warped.nii.gz",
+    "warped_labels.nii.gz",
+    "warped_labels.seg.nrrd",
+    "metrics.csv",
+    "landmarks.csv",
+    RECORD,
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    """Everything but `fixed_to_moving` is worked out when it is first asked for."""
+
+    fixed_to_moving: Transform
+    inputs: Inputs
+    settings: Settings
+    measure: str
+    """The measure that was used: 'ncc', 'ncc-squared', 'mse', 'mind' or 'mi'."""
+    device: str
+    similarity: tuple[float, float]
+    """Mean squared local correlation on a coarse grid, from 0 to 1, before and after."""
+    notes: list[str]
+    warnings: list[str]
+    """Reasons to doubt the result."""
+    seconds: dict[str, float]
+
+    @cached_property
+    def moving_to_fixed(self) -> Transform:
+        return self.fixed_to_moving.inverse()
+
+    @cached_property
+    def warped(self) -> Volume:
+        """The moving image on the fixed grid, with its own type of values; 0 where it has none."""
+        return self.fixed_to_moving.warp(self.inputs.moving, self.inputs.fixed.grid)
+
+    @cached_property
+    def warped_labels(self) -> Segmentation | None:
+        labels = self.inputs.moving_labels
+        return labels and self.fixed_to_moving.warp_segmentation(labels, self.inputs.fixed.grid)
+
+    @cached_property
+    def scores(self) -> Scores:
+        """Folds and the Jacobian; and overlap and landmark error, if labels and landmarks were given."""
+        given, settings = self.inputs, self.settings
+        scores = evaluate(
+            given.fixed_labels,
+            given.moving_labels,
+            self.fixed_to_moving,
+            fixed=given.fixed,
+            fixed_landmarks=given.fixed_landmarks,
+            moving_landmarks=given.moving_landmarks,
+            hd95=settings.hd95,
+        )
+        return replace(
+            scores, labels_steered=settings.steer_with_labels, landmarks_steered=settings.steer_with_landmarks
+        )
+
+    def save(self, folder: PathLike, progress: Progress = SILENT) -> None:
+        """Write every output into a folder, or none. An earlier result there is replaced; other files never are."""
+        folder, started = Path(folder), time.perf_counter()
+        earlier = replaceable_files(folder, self.inputs.paths.values())
+        with staged_in(folder) as draft:
+            progress.report(0)
+            io.write_transform(self.fixed_to_moving, draft / "transform.h5")
+            progress.report(0.1)
+            io.write_transform(self.moving_to_fixed, draft / "inverse.h5")
+            progress.report(0.5)
+            io.write_image(self.warped, draft / "warped.nii.gz")
+            progress.report(0.7)
+            if labels := self.warped_labels:
+                io.write_image(labels.flattened(), draft / "warped_labels.nii.gz")
+                if any(segment.name for segment in labels.segments):
+                    io.write_segmentation(labels, draft / "warped_labels.seg.nrrd")
+                self.scores.write_metrics(draft / "metrics.csv")
+            if self.inputs.fixed_landmarks:
+                self.scores.write_landmark_errors(draft / "landmarks.csv")
+            record = self.record() | {"files": sorted(path.name for path in draft.iterdir())}
+            record["seconds"]["save"] = round(time.perf_counter() - started, 3)
+            (draft / RECORD).write_text(json.dumps(record, indent=2, ensure_ascii=False), encoding="utf-8")
+            progress.report(1)
+            for path in earlier:
+                path.unlink()
+
+    def record(self) -> dict[str, Any]:
+        """The contents of result.json, but for its list of files."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "versions": {"fractmorph": __version__} | {name: metadata.version(name) for name in ("torch", "numpy")},
+            "inputs": {name: str(path) for name, path in self.inputs.paths.items()},
+            "settings": asdict(self.settings),
+            "measure": self.measure,
+            "device": self.device,
+            "similarity": dict(zip(("before", "after"), self.similarity, strict=True)),
+            "scores": self.scores.summary(),
+            "seconds": {stage: round(seconds, 3) for stage, seconds in self.seconds.items()},
+            "notes": self.notes,
+            "warnings": self.warnings,
+        }
+
+
+def read_record(folder: Path) -> dict[str, Any] | None:
+    """The result.json in a folder, if FractMorph wrote it and all the files that it lists are there."""
+    record = _own_record(folder)
+    return record if record and all((folder / name).is_file() for name in record["files"]) else None
+
+
+def _own_record(folder: Path) -> dict[str, Any] | None:
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        return record if record["versions"]["fractmorph"] and isinstance(record["files"], list) else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def replaceable_files(folder: Path, inputs: Iterable[Path]) -> list[Path]:
+    """The files of an earlier result in a folder. Raises `InputError` if saving there would overwrite anything else."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder for the results.")
+    record = _own_record(folder)
+    ours = [RECORD, *record["files"]] if record else []
+    present, sources = [folder / name for name in _FILES if (folder / name).exists()], list(inputs)
+    for path in present:
+        if any(source.exists() and path.samefile(source) for source in sources):
+            raise InputError(f"Saving would overwrite the input {path}. Choose another folder for the results.")
+        if path.name not in ours:
+            raise InputError(f"Saving would overwrite {path}, which is not an earlier result. Choose another folder.")
+    return present

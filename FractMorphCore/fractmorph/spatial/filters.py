@@ -1,0 +1,76 @@
+"""Smoothing and resizing as one matrix product per axis, which on a CPU beats pooling and convolution."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from .grid import Grid
+
+
+@lru_cache(maxsize=512)
+def _axis_matrix(size: int, count: int, start: float, step: float, sigma: float, device: torch.device) -> Tensor | None:
+    """(count, size): blur by `sigma` voxels, then interpolate linearly at `start + step * n`. None for no change."""
+    if sigma < 0.25 and (count, start, step) == (size, 0, 1):
+        return None
+    source = np.arange(size)
+    matrix = np.maximum(1 - np.abs(np.clip(start + step * np.arange(count), 0, size - 1)[:, None] - source), 0)
+    if sigma >= 0.25:
+        distance = np.abs(source[:, None] - source) / sigma
+        # Cut off, because the far tail would be denormal numbers, which are very slow.
+        blur = np.exp(-0.5 * np.minimum(distance, 4) ** 2) * (distance < 4)
+        matrix = np.asarray(torch.from_numpy(matrix) @ torch.from_numpy(blur / blur.sum(1, keepdims=True)))
+    return torch.tensor(matrix, dtype=torch.float32, device=device)
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A separable linear map over the last three axes of a tensor."""
+
+    matrices: tuple[Tensor | None, ...]
+
+    @classmethod
+    def between(cls, source: Grid, target: Grid, device: torch.device, sigma_mm: ArrayLike = 0.0) -> Filter:
+        """Blur on one grid with a Gaussian, then interpolate linearly on a parallel grid."""
+        to_source, sigmas = target.index_to(source).round(6), (sigma_mm / source.spacing_mm).round(3)
+        axes = zip(source.shape, target.shape, to_source[:3, 3], to_source.diagonal()[:3], sigmas, strict=True)
+        return cls(tuple(_axis_matrix(*axis, device) for axis in axes))
+
+    @classmethod
+    def resizing(cls, source: Sequence[int], target: Sequence[int], device: torch.device) -> Filter:
+        """Interpolate linearly between two divisions of the same box."""
+        axes = zip(source, target, strict=True)
+        return cls(tuple(_axis_matrix(m, n, (m / n - 1) / 2, m / n, 0.0, device) for m, n in axes))
+
+    def __call__(self, values: Tensor) -> Tensor:
+        steps = [(axis, matrix) for axis, matrix in enumerate(self.matrices) if matrix is not None]
+        # Shrink first and enlarge last, so that the other products see the fewest voxels.
+        for axis, matrix in sorted(steps, key=lambda step: round(step[1].shape[0] / step[1].shape[1], 1)):
+            if axis == 2:
+                values = values @ matrix.T
+                continue
+            before, after = values.shape[: axis - 3], values.shape[axis - 2 :]
+            stacked = values.reshape(-1, matrix.shape[1], after.numel())
+            values = torch.bmm(matrix.expand(len(stacked), -1, -1), stacked).view(*before, len(matrix), *after)
+        return values
+
+
+def gradient(values: Tensor, spacing: Sequence[float] = (1.0, 1.0, 1.0)) -> Tensor:
+    """Central differences along the last three axes, one-sided at the ends: (...) gives (3, ...)."""
+    result = values.new_empty(3, *values.shape)
+    for axis, out, step in zip((-3, -2, -1), result, spacing, strict=True):
+        n = values.shape[axis]
+        if n == 1:
+            out.zero_()
+            continue
+        torch.sub(values.narrow(axis, 2, n - 2), values.narrow(axis, 0, n - 2), out=out.narrow(axis, 1, n - 2))
+        for end, first in ((0, 0), (n - 1, n - 2)):
+            torch.sub(values.select(axis, first + 1), values.select(axis, first), out=out.select(axis, end)).mul_(2)
+        out.mul_(0.5 / step)
+    return result

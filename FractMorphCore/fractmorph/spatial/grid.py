@@ -1,0 +1,153 @@
+"""Where voxels lie in the world."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""Converts world points between the core's frame and that of Slicer and nibabel. It is its own inverse."""
+
+
+def apply_matrix(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
+    """Map points (..., 3) through a 4×4 matrix."""
+    return np.asarray(points, np.float64) @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def affine_matrix(linear: ArrayLike, offset: ArrayLike = 0.0) -> np.ndarray:
+    """The 4×4 matrix of `x -> linear @ x + offset`."""
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = linear, offset
+    return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """An array's shape, and the 4×4 matrix from its indices, in the same order, to voxel centres in LPS mm."""
+
+    shape: tuple[int, ...]
+    index_to_world: np.ndarray
+
+    def __post_init__(self) -> None:
+        matrix = np.array(self.index_to_world, np.float64)
+        matrix.flags.writeable = False
+        object.__setattr__(self, "index_to_world", matrix)
+        object.__setattr__(self, "shape", tuple(int(n) for n in self.shape))
+        if len(self.shape) != 3 or min(self.shape) < 1:
+            raise ValueError(f"A grid needs three positive sizes, not {self.shape}.")
+        if matrix.shape != (4, 4) or not np.isfinite(matrix).all() or np.linalg.det(matrix) == 0:
+            raise ValueError("A grid needs a finite, invertible 4×4 matrix.")
+
+    @classmethod
+    def from_sitk(cls, image: sitk.Image | sitk.ImageFileReader) -> Grid:
+        """The grid of `sitk.GetArrayFromImage(image)`."""
+        steps = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
+        return cls(image.GetSize()[::-1], affine_matrix(steps[:, ::-1], image.GetOrigin()))
+
+    @classmethod
+    def centred(cls, shape: ArrayLike, steps: np.ndarray, centre: ArrayLike) -> Grid:
+        """A grid around a world point; the columns of `steps` lead from one voxel to the next along each axis."""
+        size = np.asarray(shape)
+        return cls(tuple(size), affine_matrix(steps, np.asarray(centre) - steps @ ((size - 1) / 2)))
+
+    def sitk_geometry(self) -> tuple[list[int], list[float], list[float], list[float]]:
+        """Size, origin, spacing and direction, in the order in which SimpleITK's functions take them."""
+        origin, direction = self.index_to_world[:3, 3], self.directions[:, ::-1].ravel()
+        return list(self.shape[::-1]), origin.tolist(), self.spacing_mm[::-1].tolist(), direction.tolist()
+
+    def sitk_image(self, array: np.ndarray) -> sitk.Image:
+        """A SimpleITK copy of an array on this grid; a fourth axis holds vector components."""
+        image = sitk.GetImageFromArray(array, isVector=array.ndim == 4)
+        _, origin, spacing, direction = self.sitk_geometry()
+        image.SetOrigin(origin)
+        image.SetSpacing(spacing)
+        image.SetDirection(direction)
+        return image
+
+    @property
+    def steps(self) -> np.ndarray:
+        """3×3; each column is the world vector from one voxel to the next along that axis."""
+        return self.index_to_world[:3, :3]
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        return np.linalg.norm(self.steps, axis=0)
+
+    @property
+    def directions(self) -> np.ndarray:
+        return self.steps / self.spacing_mm
+
+    @property
+    def extent_mm(self) -> np.ndarray:
+        return self.spacing_mm * self.shape
+
+    @property
+    def voxel_count(self) -> int:
+        return self.shape[0] * self.shape[1] * self.shape[2]
+
+    @property
+    def voxel_volume_mm3(self) -> float:
+        return abs(float(np.linalg.det(self.steps)))
+
+    @property
+    def world_to_index(self) -> np.ndarray:
+        return np.linalg.inv(self.index_to_world)
+
+    @property
+    def centre(self) -> np.ndarray:
+        return apply_matrix(self.index_to_world, (np.array(self.shape) - 1) / 2)
+
+    def corners(self) -> np.ndarray:
+        """The eight outer corners of the voxels, (8, 3) in world mm."""
+        return apply_matrix(self.index_to_world, list(itertools.product(*((-0.5, n - 0.5) for n in self.shape))))
+
+    def points(self) -> np.ndarray:
+        """Every voxel centre, (D, H, W, 3) in world mm."""
+        return apply_matrix(self.index_to_world, np.moveaxis(np.indices(self.shape), 0, -1))
+
+    def index_to(self, other: Grid, world_to_world: np.ndarray | None = None) -> np.ndarray:
+        """The 4×4 matrix from this grid's indices to another's, through a linear transform if one is given."""
+        start = self.index_to_world if world_to_world is None else world_to_world @ self.index_to_world
+        return other.world_to_index @ start
+
+    def matches(self, other: Grid) -> bool:
+        """Whether both have the same voxels, to a thousandth of a voxel."""
+        tolerance = 1e-3 * self.spacing_mm.min()
+        return self.shape == other.shape and np.allclose(self.corners(), other.corners(), rtol=0, atol=tolerance)
+
+    def region(self, start: ArrayLike, shape: ArrayLike, step: ArrayLike = 1.0) -> Grid:
+        """A parallel grid whose first voxel lies at index `start` of this one, `step` voxels apart."""
+        return Grid(tuple(np.asarray(shape)), self.index_to_world @ affine_matrix(np.diag(np.ones(3) * step), start))
+
+    def resized(self, shape: ArrayLike) -> Grid:
+        """The same box, divided into another number of voxels."""
+        return Grid.centred(shape, self.steps * self.shape / np.asarray(shape), self.centre)
+
+    def coarsened(self, spacing_mm: ArrayLike) -> Grid:
+        """The same box with about this spacing. Axes that are coarser already stay as they are."""
+        return self.resized(np.clip(np.rint(self.extent_mm / spacing_mm + 1e-3), 1, self.shape).astype(int))
+
+    def standard_order(self) -> tuple[list[int], list[int]]:
+        """The transposition, and then the axes to flip, that bring any storage order of these voxels to the same one.
+
+        Thick slices come first; otherwise the axes follow superior, posterior and left as nearly as they can.
+        """
+        # A slightly skewed reference, so that a grid at exactly 45° has no tie for rounding errors to break.
+        reference = np.eye(3)[::-1] + np.array([[7, 3, 0], [2, 0, -5], [0, -1, -11]]) * 1e-3
+        cosines = reference @ self.directions
+        order = list(max(itertools.permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum()))
+        backwards = [axis for row, axis in enumerate(order) if cosines[row, axis] < 0]
+        if self.has_thick_slices:
+            across = np.where(np.equal(self.shape, 1), np.inf, self.spacing_mm).argmax()
+            order.sort(key=lambda axis: axis != across)
+        return order, [order.index(axis) for axis in backwards]
+
+    @property
+    def has_thick_slices(self) -> bool:
+        """Whether one axis is over twice as coarse as the others, or has a single voxel."""
+        _, middle, widest = np.sort(self.spacing_mm)
+        return bool(widest > 2.01 * middle) or 1 in self.shape

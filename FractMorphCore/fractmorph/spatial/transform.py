@@ -1,0 +1,129 @@
+"""Mappings of world points, and the warping of images through them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+
+from ..errors import InputError
+from ..progress import SILENT, Progress
+from .grid import Grid
+from .images import ImageT, Segmentation
+from .steps import Affine, DisplacementField, Spline, Step
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """Steps that map points in LPS mm, applied first to last. With none it is the identity.
+
+    A registration's `fixed_to_moving` maps fixed points to moving points, and so pulls the moving image onto the
+    fixed one.
+    """
+
+    steps: tuple[Step, ...] = ()
+
+    @classmethod
+    def linear(cls, matrix: ArrayLike) -> Transform:
+        """Of a 4×4 matrix."""
+        return cls((Affine(np.array(matrix, np.float64)),))
+
+    @classmethod
+    def from_sitk(cls, transform: sitk.Transform) -> Transform:
+        if transform.GetDimension() != 3:
+            raise InputError(f"The transform is {transform.GetDimension()}D. Give a 3D one.")
+        transform = transform.Downcast()
+        if isinstance(transform, sitk.CompositeTransform):
+            # ITK applies a composite from its last transform to its first.
+            parts = (transform.GetNthTransform(n) for n in reversed(range(transform.GetNumberOfTransforms())))
+            return cls(tuple(step for part in parts for step in cls.from_sitk(part).steps))
+        if isinstance(transform, sitk.DisplacementFieldTransform):
+            return cls((DisplacementField.from_sitk(transform.GetDisplacementField()),))
+        if isinstance(transform, sitk.BSplineTransform):
+            return cls((Spline(transform),))
+        if transform.IsLinear():
+            return cls((Affine.from_sitk(transform),))
+        raise InputError(
+            f"Transforms of the kind {transform.GetName()} cannot be used. Convert it to a grid transform."
+        )
+
+    def to_sitk(self) -> sitk.Transform:
+        """A SimpleITK transform that maps points the same way, for `sitk.Resample(moving, fixed, transform)`."""
+        if self.matrix is not None:
+            return Affine(self.matrix).to_sitk()
+        return sitk.CompositeTransform([step.to_sitk() for step in reversed(self.steps)])
+
+    @cached_property
+    def _resampler(self) -> sitk.Transform:
+        return self.to_sitk()
+
+    @property
+    def matrix(self) -> np.ndarray | None:
+        """The 4×4 matrix of a linear transform; None if it deforms."""
+        matrix = np.eye(4)
+        for step in self.steps:
+            if not isinstance(step, Affine):
+                return None
+            matrix = step.matrix @ matrix
+        return matrix
+
+    def then(self, other: Transform) -> Transform:
+        """This transform, followed by another."""
+        return Transform(self.steps + other.steps)
+
+    def inverse(self, progress: Progress = SILENT) -> Transform:
+        """The opposite mapping. Fields are inverted numerically, which needs torch."""
+        steps: list[Step] = []
+        for step in reversed(self.steps):
+            if isinstance(step, Affine):
+                steps.append(Affine(np.linalg.inv(step.matrix)))
+            else:
+                from .inverse import invert_field
+
+                steps.extend(invert_field(step.as_field() if isinstance(step, Spline) else step, progress))
+        return Transform(tuple(steps))
+
+    def map_points(self, points: ArrayLike) -> np.ndarray:
+        """Points (..., 3) in LPS mm."""
+        mapped = np.array(points, np.float64)
+        for step in self.steps:
+            mapped = step.map_points(mapped)
+        return mapped
+
+    def flattened(self, grid: Grid) -> DisplacementField:
+        """All the steps as one field on a grid."""
+        return DisplacementField.sampled(self._resampler, grid)
+
+    def for_any_interpolation(self) -> Transform:
+        """The same mapping, with fields fine enough for Slicer, which reloads them with cubic interpolation."""
+        return Transform(
+            tuple(s.for_any_interpolation() if isinstance(s, DisplacementField) else s for s in self.steps)
+        )
+
+    def warp(self, image: ImageT, onto: Grid, *, outside: float = 0, dtype: type | None = None) -> ImageT:
+        """The image's values at the places that this transform maps a grid's voxels to.
+
+        Volumes are interpolated linearly and label maps by nearest neighbour. Voxels that map beyond the image get
+        the value `outside`. The type of the values is kept unless `dtype` names another.
+        """
+        if not self.steps and dtype is None and image.grid.matches(onto):
+            return image
+        target = np.dtype(dtype or image.array.dtype)
+        # ITK would cut off the fraction of an interpolated whole number, where rounding is right.
+        rounded = image.interpolator == sitk.sitkLinear and target.kind in "iu"
+        working = np.result_type(target, np.float32) if rounded else target
+        size, origin, spacing, direction = onto.sitk_geometry()
+        pixel = sitk.GetImageFromArray(np.zeros((1, 1), working)).GetPixelID()
+        resampled = sitk.Resample(
+            image.to_sitk(), size, self._resampler, image.interpolator, origin, spacing, direction, outside, pixel
+        )
+        values = sitk.GetArrayViewFromImage(resampled)
+        array = np.rint(values, out=np.empty(onto.shape, target), casting="unsafe") if rounded else values.copy()
+        return replace(image, array=array, grid=onto)
+
+    def warp_segmentation(self, segmentation: Segmentation, onto: Grid) -> Segmentation:
+        """Every layer warped, with names, colours and overlaps kept."""
+        return replace(segmentation, layers=tuple(self.warp(layer, onto) for layer in segmentation.layers))

@@ -1,0 +1,5 @@
+T = {}
+
+
+def t(k, d):
+    return T.get(k, d)
