@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from ..options import Option
-from ..settings import OPTIONAL_INPUTS, Settings, TrainingSettings
+from ..settings import OPTIONAL_INPUTS, Settings, TrackingSettings, TrainingSettings
 from ..version import __version__
 
 _Parser = argparse.ArgumentParser
@@ -19,6 +19,11 @@ def build_parser() -> _Parser:
     for name, summary, add_flags in (
         ("register", "Register a moving image to a fixed one.", _register),
         ("batch", "Register every row of a cases table, or many scans to one atlas.", _batch),
+        (
+            "track",
+            "Follow the motion through a cine series: transforms, volumes, ejection fraction and strain.",
+            _track,
+        ),
         ("apply", "Carry an image, labels, a dose grid or points through a transform, or flatten it.", _apply),
         ("evaluate", "Score any ITK transform against labels or landmarks.", _evaluate),
         ("models", "Describe the shipped models, or a model file.", _models),
@@ -48,20 +53,51 @@ def _add_inputs(parser: _Parser, *kinds: str) -> None:
             parser.add_argument("--" + name.replace("_", "-"), type=Path, metavar="FILE", help=text)
 
 
+def _add_folder(parser: _Parser) -> None:
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="Created if need be.")
+
+
+def _add_report(parser: _Parser, text: str) -> None:
+    parser.add_argument("--report", action=argparse.BooleanOptionalAction, default=True, help=f"{text} On by default.")
+
+
 def _register(parser: _Parser) -> None:
     parser.add_argument("fixed", type=Path, help="The image that stays: NIfTI, NRRD, MHA, or a DICOM folder.")
     parser.add_argument("moving", type=Path, help="The image that is deformed onto it.")
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="Created if need be.")
+    _add_folder(parser)
+    _add_report(parser, "Write report.html, with pictures and scores.")
     _add_inputs(parser, "labels", "mask", "landmarks", "transform")
     _add_options(parser, Settings.options())
 
 
 def _batch(parser: _Parser) -> None:
     parser.add_argument(
-        "cases", type=Path, help="CSV with id, fixed, moving and optionally fixed_labels, moving_labels."
+        "cases",
+        type=Path,
+        nargs="+",
+        help=f"CSV with id, fixed, moving and optionally {', '.join(OPTIONAL_INPUTS)}. "
+        "With --atlas: such a table without the fixed side, or the scans themselves.",
     )
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="Created if need be.")
+    _add_folder(parser)
+    _add_report(parser, "Write a report.html for the cohort and for each case.")
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers, which must see the same files."
+    )
+    atlas = parser.add_argument_group("atlas")
+    atlas.add_argument("--atlas", type=Path, metavar="IMAGE", help="The fixed image of every case.")
+    atlas.add_argument("--atlas-labels", type=Path, metavar="FILE", help="Scores the rows that have moving_labels.")
+    atlas.add_argument("--atlas-mask", type=Path, metavar="FILE", help="Only this part of the atlas counts.")
+    atlas.add_argument(
+        "--atlas-landmarks", type=Path, metavar="FILE", help="Scores the rows that have moving_landmarks."
+    )
     _add_options(parser, Settings.options())
+
+
+def _track(parser: _Parser) -> None:
+    parser.add_argument("cine", type=Path, help="A 4D NIfTI or NRRD, or a cine DICOM folder.")
+    _add_folder(parser)
+    parser.add_argument("--labels", type=Path, metavar="FILE", help="A segmentation of the reference frame.")
+    _add_options(parser, TrackingSettings.options())
 
 
 def _apply(parser: _Parser) -> None:

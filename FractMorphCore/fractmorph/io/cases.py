@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import difflib
+import itertools
+import os
+import unicodedata
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import InputError
 from ..files import PathLike
+from ..settings import OPTIONAL_INPUTS
 from .tables import read_table
 
-_REQUIRED = ("id", "fixed", "moving")
+_PATH_COLUMNS = ("fixed", "moving", *OPTIONAL_INPUTS)
+_PAIRED = ("labels", "landmarks")
 
 
 @dataclass(frozen=True)
@@ -19,26 +26,94 @@ class Case:
     moving: Path
     fixed_labels: Path | None = None
     moving_labels: Path | None = None
+    fixed_mask: Path | None = None
+    moving_mask: Path | None = None
+    fixed_landmarks: Path | None = None
+    moving_landmarks: Path | None = None
+    initial_transform: Path | None = None
+
+    @property
+    def paths(self) -> dict[str, Path]:
+        """Those that are given, by the keyword that `register` takes them as."""
+        return {column: path for column in _PATH_COLUMNS if (path := getattr(self, column))}
+
+
+@dataclass(frozen=True)
+class BadRow:
+    id: str
+    fault: str
 
 
 def read_cases(table: PathLike) -> list[Case]:
-    """The rows of a table with the columns id, fixed, moving, and optionally fixed_labels and moving_labels.
+    """As `read_case_rows`, but a bad row raises `InputError`."""
+    cases = []
+    for row in read_case_rows(table):
+        if isinstance(row, BadRow):
+            raise InputError(row.fault)
+        cases.append(row)
+    return cases
 
-    Paths are relative to the table, with either kind of slash. The files themselves are not opened.
+
+def read_case_rows(table: PathLike, atlas: Mapping[str, Path] | None = None) -> list[Case | BadRow]:
+    """The rows of a table with the columns id, fixed, moving, and optionally those of `OPTIONAL_INPUTS`.
+
+    Paths are relative to the table, with either kind of slash. The files themselves are not opened. An `atlas` gives
+    the fixed side of every row, by column name. A fault of the whole table, such as a repeated id, raises `InputError`.
     """
-    table = Path(table)
-    cases: dict[str, Case] = {}
-    for line, row in read_table(table, _REQUIRED).items():
-        if empty := [column for column in _REQUIRED if not row[column]]:
-            raise InputError(f"Line {line} of {table} has nothing under {' or '.join(empty)}.")
-        if bool(row.get("fixed_labels")) != bool(row.get("moving_labels")):
-            raise InputError(f"Line {line} of {table} has labels for one scan only. Give both or neither.")
-        # An id names a folder, and Windows and macOS do not tell folders apart by case.
-        if row["id"].casefold() in cases:
-            raise InputError(f"Line {line} of {table} repeats the id '{row['id']}'. Give every row its own.")
-        columns = [column for column in ("fixed", "moving", "fixed_labels", "moving_labels") if row.get(column)]
-        paths = {column: table.parent / row[column].replace("\\", "/") for column in columns}
-        cases[row["id"].casefold()] = Case(row["id"], **paths)
-    if not cases:
+    table, atlas = Path(table), atlas or {}
+    rows = read_table(table, ("id", "moving") if atlas else ("id", "fixed", "moving"))
+    if not rows:
         raise InputError(f"{table} has a header but no cases.")
-    return list(cases.values())
+    for column in next(iter(rows.values())):
+        if column in atlas:
+            raise InputError(f"{table} has a column {column}, which the atlas would replace. Give one or the other.")
+        if column not in _PATH_COLUMNS and (meant := difflib.get_close_matches(column, _PATH_COLUMNS, 1, 0.88)):
+            raise InputError(f"{table} has a column {column}, which would not be used. Call it {meant[0]}.")
+    given = {
+        f"Line {line} of {table}": (
+            row["id"],
+            {column: table.parent / row[column].replace("\\", "/") for column in _PATH_COLUMNS if row.get(column)},
+        )
+        for line, row in rows.items()
+    }
+    return _checked(given, atlas)
+
+
+def atlas_cases(scans: Iterable[PathLike], atlas: Mapping[str, Path]) -> list[Case | BadRow]:
+    """A case for each scan. Its id is its file's name, after the names of any folders that tell it from the others."""
+    paths = list(dict.fromkeys(Path(os.path.normpath(Path(scan).absolute())) for scan in scans))
+    if not paths:
+        raise InputError("There are no scans to register to the atlas.")
+    levels = zip(*(path.parent.parts for path in paths), strict=False)
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
+    given = {}
+    for path in paths:
+        name = path.name if path.is_dir() else Path(path.stem if path.suffix.lower() == ".gz" else path.name).stem
+        given[str(path)] = "_".join([*path.parent.parts[shared:], name]), {"moving": path}
+    return _checked(given, atlas)
+
+
+def _checked(given: dict[str, tuple[str, dict[str, Path]]], atlas: Mapping[str, Path]) -> list[Case | BadRow]:
+    """`given` holds each case's id and paths, under the words that say where they came from."""
+    for kind in _PAIRED:
+        if f"fixed_{kind}" in atlas and not any(f"moving_{kind}" in paths for _, paths in given.values()):
+            raise InputError(f"The atlas has {kind}, but no case has. Give a table with a column moving_{kind}.")
+    seen = set()
+    for where, (name, _) in given.items():
+        # An id names a folder, and Windows and macOS do not tell folders apart by case.
+        key = unicodedata.normalize("NFD", name).casefold()
+        if name and key in seen:
+            raise InputError(f"{where} repeats the id '{name}'. Give every case its own.")
+        seen.add(key)
+    return [_case(where, name, paths, atlas) for where, (name, paths) in given.items()]
+
+
+def _case(where: str, name: str, own: dict[str, Path], atlas: Mapping[str, Path]) -> Case | BadRow:
+    unscored = [f"fixed_{kind}" for kind in _PAIRED if f"moving_{kind}" not in own]
+    paths = own | {column: path for column, path in atlas.items() if column not in unscored}
+    if empty := ["id"] * (not name) + [column for column in ("fixed", "moving") if column not in paths]:
+        return BadRow(name, f"{where} has nothing under {' or '.join(empty)}.")
+    for kind in _PAIRED:
+        if (f"fixed_{kind}" in paths) != (f"moving_{kind}" in paths):
+            return BadRow(name, f"{where} has {kind} for one scan only. Give both or neither.")
+    return Case(name, **{column: path.absolute() for column, path in paths.items()})

@@ -37,8 +37,8 @@ def read_table(path: Path, *choices: Sequence[str]) -> dict[int, dict[str, str]]
             for _, cells in zip(range(_LINES_ABOVE_HEADER), lines, strict=False):
                 header = ["_".join(cell.lower().replace("-", " ").split()) for cell in cells]
                 if any(set(columns) <= set(header) for columns in choices):
-                    rows = {lines.line_num: [cell.strip() for cell in row] for row in lines}
-                    return {line: _by_column(path, line, header, row) for line, row in rows.items() if any(row)}
+                    rows = [(lines.line_num, [cell.strip() for cell in row]) for row in lines]
+                    return {line: _by_column(path, line, header, row) for line, row in rows if any(row)}
         except csv.Error as error:
             raise InputError(f"Line {lines.line_num} of {path} cannot be read as CSV: {error}.") from error
     wanted = " or ".join(", ".join(columns) for columns in choices)

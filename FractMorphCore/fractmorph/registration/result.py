@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
+import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,10 @@ from .inputs import Inputs
 
 FORMAT_VERSION = 1
 RECORD = "result.json"
+REPORT = "report.html"
+BATCH_MARK = ".fractmorph"
+"""An empty file in the folders that a batch has filled, so that it can redo one whose result.json is lost."""
+
 _FILES = (
     "transform.h5",
     "inverse.h5",
@@ -31,6 +36,7 @@ _FILES = (
     "warped_labels.seg.nrrd",
     "metrics.csv",
     "landmarks.csv",
+    REPORT,
     RECORD,
 )
 
@@ -83,31 +89,55 @@ class Result:
             scores, labels_steered=settings.steer_with_labels, landmarks_steered=settings.steer_with_landmarks
         )
 
-    def save(self, folder: PathLike, progress: Progress = SILENT) -> None:
-        """Write every output into a folder, or none. An earlier result there is replaced; other files never are."""
+    def save(
+        self,
+        folder: PathLike,
+        progress: Progress = SILENT,
+        *,
+        write_report: Callable[[Result, Path], None] | None = None,
+        fingerprint: str | None = None,
+    ) -> None:
+        """Write every output into a folder, or none. An earlier result there is replaced; other files never are.
+
+        With `write_report=fractmorph.report.write_pair_report` there is a report.html too; an earlier one never
+        stays. A `fingerprint` of the inputs and settings is kept in result.json, for batches to recognise.
+        """
         folder, started = Path(folder), time.perf_counter()
         earlier = replaceable_files(folder, self.inputs.paths.values())
+        writers = self._writers() | ({REPORT: partial(write_report, self)} if write_report else {})
         with staged_in(folder) as draft:
-            progress.report(0)
-            io.write_transform(self.fixed_to_moving, draft / "transform.h5")
-            progress.report(0.1)
-            io.write_transform(self.moving_to_fixed, draft / "inverse.h5")
-            progress.report(0.5)
-            io.write_image(self.warped, draft / "warped.nii.gz")
-            progress.report(0.7)
-            if labels := self.warped_labels:
-                io.write_image(labels.flattened(), draft / "warped_labels.nii.gz")
-                if any(segment.name for segment in labels.segments):
-                    io.write_segmentation(labels, draft / "warped_labels.seg.nrrd")
-                self.scores.write_metrics(draft / "metrics.csv")
-            if self.inputs.fixed_landmarks:
-                self.scores.write_landmark_errors(draft / "landmarks.csv")
-            record = self.record() | {"files": sorted(path.name for path in draft.iterdir())}
+            for done, (name, write) in enumerate(writers.items()):
+                progress.report(done / len(writers))
+                write(draft / name)
+            record: dict[str, Any] = self.record() | {
+                "files": sorted(writers),
+                "bytes": {name: (draft / name).stat().st_size for name in sorted(writers)},
+                "fingerprint": fingerprint,
+            }
             record["seconds"]["save"] = round(time.perf_counter() - started, 3)
             (draft / RECORD).write_text(json.dumps(record, indent=2, ensure_ascii=False), encoding="utf-8")
             progress.report(1)
+            # In this order, a process that dies here leaves a record that lists every file present, and misses some.
             for path in earlier:
-                path.unlink()
+                if path.name != RECORD:
+                    path.unlink()
+            (draft / RECORD).replace(folder / RECORD)
+
+    def _writers(self) -> dict[str, Callable[[Path], None]]:
+        writers: dict[str, Callable[[Path], None]] = {
+            "transform.h5": lambda path: io.write_transform(self.fixed_to_moving, path),
+            "inverse.h5": lambda path: io.write_transform(self.moving_to_fixed, path),
+            "warped.nii.gz": lambda path: io.write_image(self.warped, path),
+        }
+        if labels := self.warped_labels:
+            writers["warped_labels.nii.gz"] = partial(io.write_image, labels.flattened())
+            if any(segment.name for segment in labels.segments):
+                writers["warped_labels.seg.nrrd"] = partial(io.write_segmentation, labels)
+        if self.inputs.fixed_labels:
+            writers["metrics.csv"] = lambda path: self.scores.write_metrics(path)
+        if self.inputs.fixed_landmarks:
+            writers["landmarks.csv"] = lambda path: self.scores.write_landmark_errors(path)
+        return writers
 
     def record(self) -> dict[str, Any]:
         """The contents of result.json, but for its list of files."""
@@ -120,6 +150,10 @@ class Result:
             "device": self.device,
             "similarity": dict(zip(("before", "after"), self.similarity, strict=True)),
             "scores": self.scores.summary(),
+            "segments": [
+                {key: cell for key, cell in row.items() if isinstance(cell, str) or not math.isnan(cell)}
+                for row in self.scores.rows()[: len(self.scores.segments)]
+            ],
             "seconds": {stage: round(seconds, 3) for stage, seconds in self.seconds.items()},
             "notes": self.notes,
             "warnings": self.warnings,
@@ -127,9 +161,12 @@ class Result:
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:
-    """The result.json in a folder, if FractMorph wrote it and all the files that it lists are there."""
+    """The result.json in a folder, if FractMorph wrote it and all the files that it lists are there, whole."""
     record = _own_record(folder)
-    return record if record and all((folder / name).is_file() for name in record["files"]) else None
+    if record is None:
+        return None
+    sizes = {name: (folder / name).stat().st_size for name in record["files"] if (folder / name).is_file()}
+    return record if sizes == record.get("bytes") else None
 
 
 def _own_record(folder: Path) -> dict[str, Any] | None:
@@ -145,7 +182,7 @@ def replaceable_files(folder: Path, inputs: Iterable[Path]) -> list[Path]:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder for the results.")
     record = _own_record(folder)
-    ours = [RECORD, *record["files"]] if record else []
+    ours = [RECORD, *record["files"]] if record else _FILES if (folder / BATCH_MARK).exists() else ()
     present, sources = [folder / name for name in _FILES if (folder / name).exists()], list(inputs)
     for path in present:
         if any(source.exists() and path.samefile(source) for source in sources):

@@ -1,0 +1,159 @@
+"""A batch from start to end: read the cases, skip the finished ones, run the rest and summarise them all."""
+
+from __future__ import annotations
+
+import glob
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ..errors import FractMorphError, InputError
+from ..files import PathLike
+from ..io.cases import BadRow, Case, atlas_cases, read_case_rows
+from ..models import find_model, shipped_models
+from ..progress import CancelCallback, Progress, ProgressCallback
+from ..registration.result import REPORT, read_record, replaceable_files
+from ..report import Outcome, write_cohort_report
+from ..settings import Settings
+from .dispatch import workers
+from .fingerprint import content_digest, fingerprint
+from .folders import folder_name
+from .job import Job
+from .summary import check_replaceable, write_tables
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_SECONDS_BETWEEN_SUMMARIES = 10
+
+
+@dataclass(frozen=True)
+class Cohort:
+    outcomes: list[Outcome]
+    """In the table's order."""
+    skipped: int
+    """How many were finished by an earlier run."""
+
+    @property
+    def failed(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.error]
+
+
+def register_batch(
+    cases: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    atlas: PathLike | None = None,
+    atlas_labels: PathLike | None = None,
+    atlas_mask: PathLike | None = None,
+    atlas_landmarks: PathLike | None = None,
+    scheduler: Any = None,
+    report: bool = True,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCallback | None = None,
+    **keywords: Any,
+) -> Cohort:
+    """Register every row of a cases table into `output/<id>/`, and summarise them in `output/summary.csv`.
+
+    With an `atlas` as every case's fixed image, `cases` may be the scans themselves. `scheduler` is a Dask scheduler's
+    address, or a cluster. The keywords are the fields of `Settings`. A case that fails raises nothing: see
+    `Cohort.failed`. Raises `InputError` for a fault of the whole batch, and `Cancelled` once `cancel` returns true.
+    """
+    output, settings, whole = Path(output).absolute(), _portable(Settings(**keywords)), Progress(progress, cancel)
+    sources = [Path(source) for source in ([cases] if isinstance(cases, str | os.PathLike) else cases)]
+    fixed = {"fixed": atlas, "fixed_labels": atlas_labels, "fixed_mask": atlas_mask, "fixed_landmarks": atlas_landmarks}
+    rows = _read_rows(sources, {column: Path(path) for column, path in fixed.items() if path is not None})
+    inputs = {
+        path.resolve() for path in {*sources, *(p for r in rows if isinstance(r, Case) for p in r.paths.values())}
+    }
+    check_replaceable(output, inputs)
+
+    inputs_by_folder, digest = defaultdict(list), cache(content_digest)
+    for path in inputs:
+        inputs_by_folder[path.parent].append(path)
+    outcomes: list[Outcome] = []
+    places: dict[Job, int] = {}
+    for place, row in enumerate(rows):
+        whole.part(0, 0, "Looking for finished cases").report(0)
+        if isinstance(row, BadRow):
+            outcomes.append(Outcome(row.id, error=row.fault))
+            continue
+        job = Job(row, output / folder_name(row.id), settings, report)
+        outcomes.append(_outcome_so_far(job, digest, inputs_by_folder[job.folder.resolve()]))
+        if outcomes[-1].status == "pending":
+            places[job] = place
+    skipped = sum(outcome.status == "ok" for outcome in outcomes)
+
+    write_tables(output, outcomes)
+    (output / REPORT).unlink(missing_ok=True)
+    try:
+        if places:
+            _run(places, outcomes, output, scheduler, whole)
+    finally:
+        write_tables(output, outcomes)
+        if report:
+            write_cohort_report(outcomes, output / REPORT, title=output.name)
+    return Cohort(outcomes, skipped)
+
+
+def _portable(settings: Settings) -> Settings:
+    """With a model file's whole path, since a cluster's workers have their own working folders."""
+    if settings.model is None or settings.model in shipped_models():
+        return settings
+    return replace(settings, model=str(find_model(settings.model).absolute()))
+
+
+def _read_rows(sources: list[Path], atlas: dict[str, Path]) -> list[Case | BadRow]:
+    if atlas and "fixed" not in atlas:
+        raise InputError("The atlas's labels, mask and landmarks need the atlas itself. Give that too.")
+    for path in atlas.values():
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+    if len(sources) == 1 and (not atlas or sources[0].suffix.lower() in _TABLE_SUFFIXES):
+        return read_case_rows(sources[0], atlas)
+    if not atlas:
+        raise InputError("Give one cases table, or give an atlas to register these scans to.")
+    return atlas_cases((scan for source in sources for scan in _expanded(source)), atlas)
+
+
+def _expanded(pattern: Path) -> list[Path]:
+    """Windows's shells leave wildcards to the program."""
+    matches = [] if pattern.exists() else sorted(glob.glob(str(pattern)))  # noqa: PTH207
+    return [Path(match) for match in matches] or [pattern]
+
+
+def _outcome_so_far(job: Job, digest: Callable[[str, Path], str], inputs_there: list[Path]) -> Outcome:
+    """An earlier result if it still holds; an error if the case cannot be done; else pending."""
+    try:
+        record = read_record(job.folder)
+        complete = record and (REPORT in record["files"] or not job.report)
+        if record and complete and record.get("fingerprint") == fingerprint(job.case, job.settings, digest):
+            return job.outcome(record)
+        replaceable_files(job.folder, inputs_there)
+    except (FractMorphError, OSError) as error:
+        return job.outcome(error=str(error))
+    return job.outcome()
+
+
+def _run(places: dict[Job, int], outcomes: list[Outcome], output: Path, scheduler: Any, progress: Progress) -> None:
+    """Fill in each job's outcome at its place."""
+    done, written = 0, time.monotonic()
+
+    def poll() -> None:
+        progress.part(0, 1, f"Registered {done} of {len(places)}").report(done / len(places))
+
+    with workers(scheduler) as pool:
+        for job, outcome in pool.run(list(places), poll):
+            outcomes[places[job]] = outcome
+            done += 1
+            if time.monotonic() > written + _SECONDS_BETWEEN_SUMMARIES:
+                # Windows locks a table while a spreadsheet shows it, which must not stop a night's work.
+                with suppress(PermissionError):
+                    write_tables(output, outcomes)
+                written = time.monotonic()
+    if progress.callback:
+        progress.callback(f"Registered {done} of {len(places)}", 1)

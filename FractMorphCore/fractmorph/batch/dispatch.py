@@ -1,0 +1,90 @@
+"""Handing jobs to workers, and telling which job killed one."""
+
+from __future__ import annotations
+
+import queue
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import FractMorphError, InputError
+from ..report import Outcome
+from .job import Job, run_job, warm_up
+from .worker import Worker
+
+_POLL_SECONDS = 0.2
+_LOCAL_JOBS_AT_ONCE = 3
+"""One being read, one being registered and one being saved."""
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Executor
+    jobs_at_once: int
+    death: type[Exception]
+    """What a call raises if its worker died."""
+
+    def run(self, jobs: Sequence[Job], poll: Callable[[], None]) -> Iterator[tuple[Job, Outcome]]:
+        """Outcomes as they come. `poll` is called several times a second, and may raise to stop the work."""
+        for _, future in self._calls(warm_up, [jobs[0].settings], poll):
+            if isinstance(error := future.exception(), self.death):
+                raise FractMorphError(f"The worker died while loading torch ({error}). Check the installation.")
+            future.result()
+        suspects = []
+        for job, future in self._calls(run_job, jobs, poll):
+            if isinstance(future.exception(), self.death):
+                suspects.append(job)
+            else:
+                yield job, future.result()
+        # A death takes every job on that worker with it, so only a job that dies alone is to blame.
+        for suspect in suspects:
+            for job, future in self._calls(run_job, [suspect], poll):
+                if isinstance(future.exception(), self.death):
+                    job.remove_drafts()
+                    fault = "This case killed its worker, also when run alone. Check its files, or use more memory."
+                    yield job, job.outcome(error=fault)
+                else:
+                    yield job, future.result()
+
+    def _calls(
+        self, function: Callable[[Any], Any], items: Sequence[Any], poll: Callable[[], None]
+    ) -> Iterator[tuple[Any, Future[Any]]]:
+        waiting = deque(items)
+        running: dict[Future[Any], Any] = {}
+        finished: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+        while waiting or running:
+            poll()
+            while waiting and len(running) < self.jobs_at_once:
+                future = self.executor.submit(function, waiting[0])
+                running[future] = waiting.popleft()
+                future.add_done_callback(finished.put)
+            try:
+                future = finished.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                continue
+            if future.cancelled():
+                raise FractMorphError("The Dask scheduler has gone. Run the batch again to go on where it stopped.")
+            yield running.pop(future), future
+
+
+@contextmanager
+def workers(scheduler: Any) -> Iterator[Workers]:
+    """One child process; or the workers of a Dask scheduler, given as an address or a cluster."""
+    if scheduler is None:
+        with Worker() as worker:
+            yield Workers(worker, _LOCAL_JOBS_AT_ONCE, BrokenExecutor)
+        return
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError('A scheduler needs Dask. Install it with: pip install "fractmorph[cluster]"') from error
+    try:
+        client = distributed.Client(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {scheduler}. Check the address, and that it runs.") from error
+    with client:
+        yield Workers(client.get_executor(pure=False), sys.maxsize, distributed.KilledWorker)

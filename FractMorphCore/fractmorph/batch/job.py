@@ -1,0 +1,85 @@
+"""What a worker does, here or on a cluster. Jobs that run at once share one thread for files and one for registering.
+
+So one case is read or saved while another is registered, and ITK's HDF5, which is not thread-safe, has one user.
+"""
+
+from __future__ import annotations
+
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import FractMorphError
+from ..io import Case
+from ..models import find_model
+from ..progress import SILENT
+from ..registration.inputs import Inputs
+from ..registration.result import BATCH_MARK, Result, read_record
+from ..report import Outcome, write_pair_report
+from ..settings import Settings
+from .fingerprint import fingerprint
+
+_FILES = ThreadPoolExecutor(1, "fractmorph-files")
+_COMPUTE = ThreadPoolExecutor(1, "fractmorph-compute")
+
+
+@dataclass(frozen=True)
+class Job:
+    case: Case
+    folder: Path
+    settings: Settings
+    report: bool
+
+    def outcome(self, record: dict[str, Any] | None = None, error: str = "") -> Outcome:
+        return Outcome(self.case.id, self.folder.name, record, error)
+
+    def remove_drafts(self) -> None:
+        """Those that a killed worker left behind."""
+        for draft in self.folder.glob(".fractmorph-*"):
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def warm_up(settings: Settings) -> None:
+    """Load torch and the model. Raises `InputError` for settings with which every case would fail."""
+    from ..devices import choose_device
+    from ..models.model import load_model
+
+    device = choose_device(settings.device)
+    if settings.model:
+        load_model(find_model(settings.model), device)
+
+
+def run_job(job: Job) -> Outcome:
+    """Whatever goes wrong becomes the outcome's error."""
+    from ..registration.pipeline import register_inputs
+
+    try:
+        stamp, inputs, seconds = _FILES.submit(_read, job).result()
+        result = _COMPUTE.submit(register_inputs, inputs, job.settings, SILENT).result()
+        result = replace(result, seconds={"read": seconds} | result.seconds)
+        return job.outcome(_FILES.submit(_save, job, result, stamp).result())
+    except (FractMorphError, OSError) as error:
+        return job.outcome(error=str(error))
+    except MemoryError:
+        return job.outcome(error="There is not enough memory. Close other programs, or crop the images.")
+    except Exception as error:
+        return job.outcome(error=f"Unexpected {type(error).__name__}: {error}")
+
+
+def _read(job: Job) -> tuple[str, Inputs, float]:
+    # The fingerprint comes first, so that a file that changes meanwhile is done again by the next run.
+    started, stamp = time.perf_counter(), fingerprint(job.case, job.settings)
+    return stamp, Inputs.read(**job.case.paths), time.perf_counter() - started
+
+
+def _save(job: Job, result: Result, stamp: str) -> dict[str, Any]:
+    job.remove_drafts()
+    report = (lambda saved, path: write_pair_report(saved, path, title=job.case.id)) if job.report else None
+    result.save(job.folder, write_report=report, fingerprint=stamp)
+    (job.folder / BATCH_MARK).touch()
+    if (record := read_record(job.folder)) is None:
+        raise FractMorphError(f"Something else changed {job.folder} while it was being saved. Run the batch again.")
+    return record

@@ -1,0 +1,51 @@
+"""Arrays as PNG, and lines as SVG paths. A browser draws these, in a fraction of the time that a figure would take."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable
+
+import contourpy
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from .page import data_uri
+
+_SHADES = 255
+_NO_DATA = {"gray": (0, 0, 0)}
+_PADDING = 2
+
+
+def picture(values: np.ndarray, colour_map: str = "gray") -> str:
+    """Values from 0 to 1 in a matplotlib colour map, as a data URI. NaN is black among greys, and else grey."""
+    import matplotlib
+
+    shades = np.where(np.isnan(values), _SHADES, np.rint(values.clip(0, 1) * (_SHADES - 1)))
+    image = Image.fromarray(np.ascontiguousarray(shades, np.uint8))
+    colours = matplotlib.colormaps[colour_map](np.linspace(0, 1, _SHADES), bytes=True)[:, :3]
+    image.putpalette(colours.tobytes() + bytes(_NO_DATA.get(colour_map, (190, 190, 190))))
+    image.save(file := io.BytesIO(), "PNG", compress_level=3)
+    return data_uri("image/png", file.getvalue())
+
+
+def colour_bar(colour_map: str) -> str:
+    return picture(np.linspace(0, 1, _SHADES)[None], colour_map)
+
+
+def path(lines: Iterable[np.ndarray]) -> str:
+    """Lines of points (N, 2) as SVG path data."""
+    return "".join("M" + " ".join(map(str, line.round(2).ravel().tolist())) for line in lines)
+
+
+def outline(mask: np.ndarray, pixel_mm: np.ndarray) -> str:
+    """The border of a 2D mask as SVG path data, in mm from the mask's top left corner."""
+    if not mask.any():
+        return ""
+    (box,) = ndimage.find_objects(mask.astype(np.uint8))
+    inside = np.pad(mask[box], _PADDING).astype(float)
+    # The blur rounds off the staircase, and weighs too little to move any pixel's centre across the line.
+    soft = 0.51 * inside + 0.49 * ndimage.gaussian_filter(inside, 0.8)
+    corner = np.array([box[1].start, box[0].start]) - _PADDING + 0.5
+    lines = contourpy.contour_generator(z=soft, line_type="Separate").lines(0.5)
+    return path((line + corner) * pixel_mm[::-1] for line in lines)

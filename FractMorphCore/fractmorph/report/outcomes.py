@@ -1,0 +1,111 @@
+"""What became of each case of a cohort, and which of them to look at first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+# The usual limit for a score measured in robust standard deviations from the median.
+_OUTLIER = 3.5
+_SD_PER_MEDIAN_DEVIATION = 1.4826
+_FEWEST_FOR_OUTLIERS = 5
+_DICE_LOSS, _LANDMARK_LOSS_MM = 0.02, 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    id: str
+    folder: str = ""
+    """Its name within the cohort's folder."""
+    record: dict[str, Any] | None = None
+    """The contents of its result.json."""
+    error: str = ""
+
+    @property
+    def status(self) -> str:
+        """'ok', 'error', or 'pending' for a case that the batch has not reached."""
+        return "error" if self.error else "ok" if self.record else "pending"
+
+    @cached_property
+    def scores(self) -> dict[str, Any]:
+        """By summary.csv's column names. Those that do not apply are left out."""
+        if not self.record:
+            return {}
+        similarity = {f"similarity_{when}": value for when, value in self.record["similarity"].items()}
+        seconds = sum(value for stage, value in self.record["seconds"].items() if stage not in ("read", "save"))
+        return similarity | self.record["scores"] | {"seconds": round(seconds, 3)}
+
+    @property
+    def segments(self) -> list[dict[str, Any]]:
+        return self.record["segments"] if self.record else []
+
+
+@dataclass(frozen=True)
+class Doubt:
+    outcome: Outcome
+    reasons: list[str]
+    deviation: float
+    """How far its worst score lies on the bad side of the cohort's median, in robust standard deviations."""
+
+
+@dataclass(frozen=True)
+class _Sign:
+    score: str
+    worse: int
+    """1 if higher is worse, −1 if lower is."""
+    least_spread: float
+    """Keeps a cohort of nearly equal scores from making outliers of trifles."""
+    sentence: str
+
+
+_SIGNS = (
+    _Sign("similarity_after", -1, 0.02, "Low similarity for this cohort ({:.2f}; the median is {:.2f})."),
+    _Sign("dice_after", -1, 0.02, "Low Dice for this cohort ({:.2f}; the median is {:.2f})."),
+    _Sign(
+        "landmark_median_after_mm", 1, 0.3, "Large landmark error for this cohort ({:.1f} mm; the median is {:.1f})."
+    ),
+    _Sign("jacobian_sd_log", 1, 0.1, "Uneven volume change for this cohort (SD log J {:.2f}; the median is {:.2f})."),
+)
+
+
+def most_doubtful_first(outcomes: Sequence[Outcome]) -> list[Doubt]:
+    """Errors; then results with a reason for doubt; then the others; each by its deviation. Pending cases are last."""
+    reasons = {outcome: _own_reasons(outcome) for outcome in outcomes}
+    deviations: dict[Outcome, list[float]] = {outcome: [] for outcome in outcomes}
+    for sign in _SIGNS:
+        if not (scored := [outcome for outcome in outcomes if sign.score in outcome.scores]):
+            continue
+        values = np.array([outcome.scores[sign.score] for outcome in scored])
+        median = np.median(values)
+        spread = max(_SD_PER_MEDIAN_DEVIATION * np.median(np.abs(values - median)), sign.least_spread)
+        for outcome, value in zip(scored, values, strict=True):
+            deviations[outcome].append(deviation := float(sign.worse * (value - median) / spread))
+            if deviation > _OUTLIER and len(scored) >= _FEWEST_FOR_OUTLIERS:
+                reasons[outcome].append(sign.sentence.format(value, median))
+    doubts = [Doubt(outcome, reasons[outcome], max(deviations[outcome], default=0)) for outcome in outcomes]
+    order = ("error", "ok", "pending")
+    return sorted(doubts, key=lambda doubt: (order.index(doubt.outcome.status), not doubt.reasons, -doubt.deviation))
+
+
+def _own_reasons(outcome: Outcome) -> list[str]:
+    return reasons_to_doubt(outcome.record) if outcome.record else []
+
+
+def reasons_to_doubt(record: dict[str, Any]) -> list[str]:
+    """Those that a result.json shows by itself, with no cohort to compare it with."""
+    scores, found = record["scores"], list(record["warnings"])
+    if scores.get("folds_pct"):
+        found.append(f"The deformation folds in {scores['folds_pct']:.2g}% of the voxels.")
+    if scores.get("missed"):
+        found.append(f"Structures that only one side has: {scores['missed']}.")
+    before, after = (scores.get(f"dice_{when}", 0) for when in ("before", "after"))
+    if after < before - _DICE_LOSS:
+        found.append(f"Dice fell from {before:.2f} to {after:.2f}.")
+    before, after = (scores.get(f"landmark_median_{when}_mm", 0) for when in ("before", "after"))
+    if after > before + _LANDMARK_LOSS_MM:
+        found.append(f"The landmark error rose from {before:.1f} to {after:.1f} mm.")
+    return found
