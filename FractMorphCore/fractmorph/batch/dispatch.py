@@ -31,9 +31,12 @@ class Workers:
     def run(self, jobs: Sequence[Job], poll: Callable[[], None]) -> Iterator[tuple[Job, Outcome]]:
         """Outcomes as they come. `poll` is called several times a second, and may raise to stop the work."""
         for _, future in self._calls(warm_up, [jobs[0].settings], poll):
-            if isinstance(error := future.exception(), self.death):
-                raise FractMorphError(f"The worker died while loading torch ({error}). Check the installation.")
-            future.result()
+            if isinstance(error := future.exception(), FractMorphError):
+                raise error
+            if error:
+                raise FractMorphError(
+                    f"A worker could not load FractMorph ({error}). Check its installation."
+                ) from error
         suspects = []
         for job, future in self._calls(run_job, jobs, poll):
             if isinstance(future.exception(), self.death):

@@ -10,12 +10,12 @@ from .summary import SEGMENTS, SUMMARY
 
 _DEVICE = r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|\Z)"
 _TAKEN = "|".join(re.escape(name) + r"\Z" for name in (SUMMARY, SEGMENTS, REPORT))
-_UNSAFE = re.compile(rf'[\x00-\x1f<>:"/\\|?*%]|\A\.|[. ]\Z|\A(?={_DEVICE}|{_TAKEN}).', re.IGNORECASE)
+_UNSAFE = re.compile(rf'[\x00-\x1f<>:"/\\|?*%]|\A[.=+@-]|[. ]\Z|\A(?={_DEVICE}|{_TAKEN}).', re.IGNORECASE)
 _LONGEST_BYTES = 100
 
 
 def folder_name(case_id: str) -> str:
-    """The id itself, with whatever a file system would refuse or misread written as in a URL: `a/b` is `a%2Fb`."""
+    """The id itself, with whatever a file system or a spreadsheet would misread written as in a URL: `a%2Fb`."""
     name = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", case_id)
     if len(encoded := name.encode()) <= _LONGEST_BYTES:
         return name

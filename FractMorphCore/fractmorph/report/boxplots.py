@@ -16,7 +16,7 @@ Samples = Mapping[str, Sequence[float]]
 """Values under 'before' and 'after'; either may be empty."""
 
 _COLOURS = {"before": ("#d9dde2", "#6b7480"), "after": ("#a9cdea", "#14598c")}
-_MOST_DOTS = 2000
+_MOST_DOTS, _WIDEST_LINEAR_RANGE = 2000, 12
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "fractmorph",
@@ -48,10 +48,16 @@ def box_plots(groups: Sequence[str], panels: Mapping[str, Sequence[Samples]]) ->
         figure = Figure((10.5, 0.85 + row_inches * len(groups)), layout="constrained")
         all_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
         for axes, (title, samples) in zip(all_axes, panels.items(), strict=True):
-            dots = sum(len(values) for sample in samples for values in sample.values()) <= _MOST_DOTS
+            values = np.concatenate([part for sample in samples for part in sample.values()])
             for shift, (when, (fill, ink)) in zip((-0.2, 0.2), _COLOURS.items(), strict=True):
                 rows = {row + shift: sample[when] for row, sample in enumerate(samples) if sample[when]}
-                _draw_boxes(axes, rows, fill, ink, dots)
+                _draw_boxes(axes, rows, fill, ink, len(values) <= _MOST_DOTS)
+            # A missed structure's distance is the image's diagonal, which would flatten every other box.
+            if values.max() > _WIDEST_LINEAR_RANGE * max(np.median(values), 1):
+                axes.set_xscale("symlog", linthresh=1, linscale=0.3, subs=range(2, 10))
+                axes.xaxis.set_major_formatter("{x:g}")
+                axes.set_xlim(left=0)
+                title += ", logarithmic above 1"
             axes.set_xlabel(title)
             axes.tick_params(labeltop=len(groups) > 20)
             axes.grid(axis="x", color="#e6e9ed")

@@ -13,6 +13,8 @@ import numpy as np
 _OUTLIER = 3.5
 _SD_PER_MEDIAN_DEVIATION = 1.4826
 _FEWEST_FOR_OUTLIERS = 5
+# Among a hundred brain regions, a few tiny ones are always absent from somebody.
+_USUAL_MISSED_SHARE = 0.05
 _DICE_LOSS, _LANDMARK_LOSS_MM = 0.02, 0.5
 
 
@@ -48,8 +50,8 @@ class Outcome:
 class Doubt:
     outcome: Outcome
     reasons: list[str]
-    deviation: float
-    """How far its worst score lies on the bad side of the cohort's median, in robust standard deviations."""
+    margins: list[float]
+    """How far each score is on the good side of the cohort's median, in robust standard deviations; worst first."""
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,9 @@ _SIGNS = (
 
 
 def most_doubtful_first(outcomes: Sequence[Outcome]) -> list[Doubt]:
-    """Errors; then results with a reason for doubt; then the others; each by its deviation. Pending cases are last."""
+    """Errors, results with a reason for doubt, other results, pending cases. Results go by their worst score."""
     reasons = {outcome: _own_reasons(outcome) for outcome in outcomes}
-    deviations: dict[Outcome, list[float]] = {outcome: [] for outcome in outcomes}
+    margins: dict[Outcome, list[float]] = {outcome: [] for outcome in outcomes}
     for sign in _SIGNS:
         if not (scored := [outcome for outcome in outcomes if sign.score in outcome.scores]):
             continue
@@ -83,12 +85,12 @@ def most_doubtful_first(outcomes: Sequence[Outcome]) -> list[Doubt]:
         median = np.median(values)
         spread = max(_SD_PER_MEDIAN_DEVIATION * np.median(np.abs(values - median)), sign.least_spread)
         for outcome, value in zip(scored, values, strict=True):
-            deviations[outcome].append(deviation := float(sign.worse * (value - median) / spread))
-            if deviation > _OUTLIER and len(scored) >= _FEWEST_FOR_OUTLIERS:
+            margins[outcome].append(margin := float(sign.worse * (median - value) / spread))
+            if margin < -_OUTLIER and len(scored) >= _FEWEST_FOR_OUTLIERS:
                 reasons[outcome].append(sign.sentence.format(value, median))
-    doubts = [Doubt(outcome, reasons[outcome], max(deviations[outcome], default=0)) for outcome in outcomes]
+    doubts = [Doubt(outcome, reasons[outcome], sorted(margins[outcome])) for outcome in outcomes]
     order = ("error", "ok", "pending")
-    return sorted(doubts, key=lambda doubt: (order.index(doubt.outcome.status), not doubt.reasons, -doubt.deviation))
+    return sorted(doubts, key=lambda doubt: (order.index(doubt.outcome.status), not doubt.reasons, doubt.margins))
 
 
 def _own_reasons(outcome: Outcome) -> list[str]:
@@ -100,8 +102,8 @@ def reasons_to_doubt(record: dict[str, Any]) -> list[str]:
     scores, found = record["scores"], list(record["warnings"])
     if scores.get("folds_pct"):
         found.append(f"The deformation folds in {scores['folds_pct']:.2g}% of the voxels.")
-    if scores.get("missed"):
-        found.append(f"Structures that only one side has: {scores['missed']}.")
+    if (missed := scores.get("missed")) and missed > _USUAL_MISSED_SHARE * len(record["segments"]):
+        found.append(f"Structures that only one side has: {missed} of {len(record['segments'])}.")
     before, after = (scores.get(f"dice_{when}", 0) for when in ("before", "after"))
     if after < before - _DICE_LOSS:
         found.append(f"Dice fell from {before:.2f} to {after:.2f}.")

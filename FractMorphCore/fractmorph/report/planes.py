@@ -14,7 +14,7 @@ from ..spatial.grid import apply_matrix
 _VIEWS = {"Axial": (2, (1, 1), (0, 1)), "Coronal": (1, (2, -1), (0, 1)), "Sagittal": (0, (2, -1), (1, 1))}
 _SIDES = {(0, 1): "R", (1, 1): "A", (2, -1): "S"}
 _OBLIQUE_COSINE = np.cos(np.radians(15))
-_MARGIN, _LEAST_MARGIN_MM = 0.3, 20
+_MARGIN_MM = 18
 
 
 @dataclass(frozen=True)
@@ -62,11 +62,9 @@ def choose_planes(grid: Grid, interest: np.ndarray | None) -> list[Plane]:
             matrix[:, column] *= -1 if backwards else 1
             shape.append(stop[axis] - start[axis])
         matrix[:3, 3] = apply_matrix(grid.index_to_world, first)
-        if min(shape[1:]) > 1:
-            oblique = abs(grid.directions[normal, axes[normal]]) < _OBLIQUE_COSINE
-            title = f"{name}, oblique" if oblique else name
-            planes.append(Plane(title, Grid(tuple(shape), matrix), _SIDES[down], _SIDES[right]))
-    return planes
+        title = f"{name}, oblique" if abs(grid.directions[normal, axes[normal]]) < _OBLIQUE_COSINE else name
+        planes.append(Plane(title, Grid(tuple(shape), matrix), _SIDES[down], _SIDES[right]))
+    return [plane for plane in planes if min(plane.grid.shape[1:]) > 1] or planes
 
 
 def _focus(grid: Grid, interest: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -75,6 +73,6 @@ def _focus(grid: Grid, interest: np.ndarray) -> tuple[np.ndarray, np.ndarray, np
     centre = voxels[np.square((voxels - voxels.mean(0)) * grid.spacing_mm).sum(1).argmin()]
     low, high = voxels.min(0), voxels.max(0) + 1
     side_mm = ((high - low) * grid.spacing_mm).max()
-    half = (side_mm / 2 + max(_MARGIN * side_mm, _LEAST_MARGIN_MM)) / grid.spacing_mm
+    half = (side_mm / 2 + _MARGIN_MM) / grid.spacing_mm
     start, stop = np.floor((low + high) / 2 - half), np.ceil((low + high) / 2 + half)
     return centre, start.clip(0).astype(int), np.minimum(stop, grid.shape).astype(int)
