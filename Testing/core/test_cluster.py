@@ -20,7 +20,7 @@ def local_cluster(workers, threads, **options):
         threads_per_worker=threads,
         host="127.0.0.1",
         scheduler_port=0,
-        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         silence_logs=50,
         **options,
     )

@@ -61,6 +61,7 @@ def box_plots(groups: Sequence[str], panels: Mapping[str, Sequence[Samples]]) ->
             axes.set_xlabel(title)
             axes.tick_params(labeltop=len(groups) > 20)
             axes.grid(axis="x", color="#e6e9ed")
+            axes.hlines(np.arange(1, len(groups)) - 0.5, 0, 1, "#d9dde2", lw=0.6, transform=axes.get_yaxis_transform())
             axes.set_axisbelow(True)
         all_axes[0].set_yticks(range(len(groups)), [textwrap.fill(name, 32, max_lines=2) for name in groups])
         all_axes[0].set_ylim(len(groups) - 0.5, -0.5)
