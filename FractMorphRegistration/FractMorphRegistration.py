@@ -1,0 +1,86 @@
+"""The classes that Slicer looks for. The work is in FractMorphRegistrationLib."""
+
+from typing import Any
+
+import slicer
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleLogic,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
+
+from FractMorphRegistrationLib.Logic import RegistrationLogic
+
+
+class FractMorphRegistration(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        parent.title = "FractMorph Registration"
+        parent.categories = ["Registration"]
+        # Not PyTorchUtils: without it the module would fail to load, where it should say what is needed.
+        parent.dependencies = []
+        parent.contributors = ["The FractMorph project"]
+        parent.helpText = (
+            "Deformable registration of 3D images. Choose a fixed and a moving volume and press Register. "
+            "With segmentations of both, the result is scored by Dice and HD95, as any other transform can be. "
+            "This is research software, not a medical device."
+        )
+        parent.acknowledgementText = (
+            "The networks follow the paper 'FractMorph: A Fractional Fourier-Based Multi-Domain Transformer for "
+            "Deformable Image Registration'. Each model states its own training data and licence."
+        )
+
+
+class FractMorphRegistrationLogic(ScriptedLoadableModuleLogic, RegistrationLogic):
+    """`RegistrationLogic`, with the module's parameter node."""
+
+
+class FractMorphRegistrationWidget(ScriptedLoadableModuleWidget):
+    def setup(self) -> None:
+        from FractMorphRegistrationLib.Panel.Panel import Panel
+
+        super().setup()
+        self.logic = FractMorphRegistrationLogic()
+        self.panel = Panel(self.resourcePath("UI/FractMorphRegistration.ui"), self.logic)
+        self.ui = self.panel.ui
+        self.layout.addWidget(self.panel.widget)
+
+    def enter(self) -> None:
+        self.panel.banner.check()
+
+    def cleanup(self) -> None:
+        self.panel.close()
+        self.logic.stopWorker()
+
+
+class FractMorphRegistrationTest(ScriptedLoadableModuleTest):
+    """Runs on a generated phantom, and downloads nothing."""
+
+    def setUp(self) -> None:
+        slicer.mrmlScene.Clear()
+
+    def runTest(self) -> None:
+        self.setUp()
+        self.test_phantom()
+
+    def test_phantom(self) -> None:
+        import numpy as np
+
+        from fractmorph.phantom import HeartPhantom
+        from FractMorphRegistrationLib import Views
+        from FractMorphRegistrationLib.Nodes.Geometry import mapPoints
+        from FractMorphRegistrationLib.Nodes.Tables import columnsOf
+        from FractMorphRegistrationLib.Phantom import addPhantom
+
+        self.delayDisplay("Registering a generated heart")
+        nodes, logic = addPhantom(), FractMorphRegistrationLogic()
+        transform = logic.register(nodes.pop("fixed"), nodes.pop("moving"), **nodes)
+        Views.show(transform)
+
+        scores = columnsOf(logic.related(transform, "scores"))
+        assert max(scores["Dice before"]) < 0.8 < min(scores["Dice after"]), scores
+        ring = 26 * np.array([[1.0, 0, 0], [0, 1, 0], [-1, 0, 0], [0, -1, 0]])
+        misses = mapPoints(transform.GetTransformFromParent(), ring) - HeartPhantom.fixed_to_moving(ring)
+        assert np.linalg.norm(misses, axis=1).mean() < 2, misses
+        self.delayDisplay("Test passed")

@@ -1,0 +1,65 @@
+"""Copies of volumes, dose grids, segmentations, markups and models on the other side of a transform."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import slicer
+import vtk
+
+from fractmorph.errors import InputError
+from fractmorph.spatial import Segmentation
+
+from .Job import Steps
+from .Nodes import Node
+from .Nodes.Results import allOrNothing
+from .Nodes.Segmentations import addSegmentation, readSegmentation, showAsOutlines
+from .Nodes.Transforms import fixedToMoving, placed, sampled, toWorld, worldGrid
+from .Nodes.Volumes import addVolume, readLabelMap, readVolume, title, volumeGrid
+from .Process.Worker import SHARED
+
+
+def carry(node: Node, transform: Node, reference: Node, *, to: str = "fixed") -> Steps[Node]:
+    if node is None or transform is None:
+        raise InputError("Choose a transform, and a node to carry through it.")
+    if to not in ("fixed", "moving"):
+        raise InputError(f"'to' must be fixed or moving, not {to!r}.")
+    name, pull = f"{node.GetName()} on {to}", fixedToMoving(transform)
+    pull = pull if to == "fixed" else pull.GetInverse()
+    # What is under the transform already counts from where it would show without it.
+    nodeToWorld = toWorld(node, transform if to == "fixed" else None)
+    if node.IsA("vtkMRMLMarkupsNode") or node.IsA("vtkMRMLModelNode"):
+        nodeToWorld.Concatenate(pull.GetInverse())
+        with allOrNothing():
+            return _addMovedPoints(node, nodeToWorld, name)
+    if reference is None:
+        raise InputError(f"Choose the {to} volume, whose voxels the copy of {title(node)} will lie on.")
+    grid = worldGrid(volumeGrid(reference), toWorld(reference, transform if to == "moving" else None))[0]
+    if node.IsA("vtkMRMLSegmentationNode"):
+        content: Any = readSegmentation(node, volumeGrid(reference))
+    else:
+        content = readLabelMap(node) if node.IsA("vtkMRMLLabelMapVolumeNode") else readVolume(node)
+    source = yield from placed(content, nodeToWorld)
+    mapping = yield from sampled(pull, grid)
+    carried = yield from SHARED.call("pull", source=source, transform=mapping, grid=grid)
+    with allOrNothing():
+        return addLike(node, carried, name)
+
+
+def addLike(source: Node, content: Any, name: str) -> Node:
+    """A node of the same kind as the one that the content came from."""
+    if source.IsA("vtkMRMLSegmentationNode"):
+        node = addSegmentation(content, name)
+        showAsOutlines(node)
+        return node
+    return addVolume(content.layers[0] if isinstance(content, Segmentation) else content, name, source)
+
+
+def _addMovedPoints(source: Node, transform: vtk.vtkGeneralTransform, name: str) -> Node:
+    node = slicer.mrmlScene.AddNewNodeByClass(source.GetClassName(), slicer.mrmlScene.GenerateUniqueName(name))
+    node.CopyContent(source)
+    node.ApplyTransform(transform)
+    node.CreateDefaultDisplayNodes()
+    if source.GetDisplayNode():
+        node.GetDisplayNode().CopyContent(source.GetDisplayNode())
+    return node

@@ -1,0 +1,69 @@
+"""Says what the worker lacks, and installs it once the user agrees."""
+
+from __future__ import annotations
+
+from importlib import metadata
+from typing import Any
+
+import slicer
+
+from ..Logic import RegistrationLogic
+from ..Process.Errors import PackagesMissing, TorchMissing
+from ..Process.Packages import TORCH_IS_PRIVATE, TORCH_VERSIONS, privateFolder
+from .Runner import Runner
+
+
+class SetupBanner:
+    def __init__(self, ui: Any, logic: RegistrationLogic, runner: Runner) -> None:
+        self._ui, self._logic, self._runner = ui, logic, runner
+        self._needsTorch = False
+        ui.setupBanner.visible = False
+        ui.installButton.connect("clicked()", self._install)
+        runner.onMissing = self._show
+        runner.listeners.append(lambda: ui.installButton.setEnabled(not runner.busy))
+
+    def check(self) -> None:
+        """Also warms the worker up, while the user is still choosing volumes."""
+        self._runner.run(self._logic.startWorker, lambda _: self._ui.setupBanner.hide(), quietly=True)
+
+    def _show(self, error: PackagesMissing) -> None:
+        self._needsTorch = isinstance(error, TorchMissing) and not TORCH_IS_PRIVATE
+        self._ui.setupLabel.text = str(error)
+        self._ui.setupBanner.visible = True
+        # A process that has failed to import a package will not find it once it is installed.
+        self._logic.stopWorker()
+
+    def _install(self) -> None:
+        if self._needsTorch and not self._installTorch():
+            return
+        question = (
+            f"FractMorph will download the Python packages that it lacks into {privateFolder()}. "
+            "Slicer's own packages are left alone."
+        )
+        if slicer.util.confirmOkCancelDisplay(question):
+            self._runner.run(self._logic.startInstallPackages, lambda _: self.check())
+        else:
+            self.check()
+
+    def _installTorch(self) -> bool:
+        try:
+            import PyTorchUtils
+        except ImportError:
+            question = (
+                "PyTorch comes through Slicer's PyTorch extension. Open the Extensions Manager, "
+                "install 'PyTorch', restart Slicer and press Install here again."
+            )
+            if slicer.util.confirmOkCancelDisplay(question):
+                slicer.app.openExtensionsManagerDialog()
+            return False
+        broken = any(metadata.distributions(name="torch"))
+        question = "The PyTorch extension will download PyTorch, which takes some minutes and up to several GB."
+        if not slicer.util.confirmOkCancelDisplay(question + " It replaces the one that does not work." * broken):
+            return False
+        self._logic.stopWorker()
+        with slicer.util.tryWithErrorDisplay("PyTorch could not be installed.", waitCursor=True):
+            torchLogic = PyTorchUtils.PyTorchUtilsLogic()
+            if broken:
+                torchLogic.uninstallTorch()
+            torchLogic.installTorch(askConfirmation=False, torchVersionRequirement=TORCH_VERSIONS)
+        return True

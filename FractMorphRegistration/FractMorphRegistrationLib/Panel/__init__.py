@@ -1,0 +1,1 @@
+"""The module's panel, a section to a file. These alone import Qt."""

@@ -1,0 +1,36 @@
+"""Images as they show in the scene."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fractmorph.spatial import Grid, Segmentation, Transform, Volume
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A volume, label map or segmentation, and the grid that it shows on.
+
+    If its parent transforms bend or shear it, `worldToContent` undoes them, and resampling is left to the worker.
+    """
+
+    content: Any
+    grid: Grid
+    worldToContent: Transform
+
+    def inWorld(self) -> Any:
+        """A volume is NaN, which means no data, wherever its bent box does not fill the grid."""
+        if not self.worldToContent.steps:
+            return self.content
+        if isinstance(self.content, Volume):
+            return self.worldToContent.warp(self.content, self.grid, outside=np.nan, dtype=np.float32)
+        return self.pulled(Transform(), self.grid)
+
+    def pulled(self, gridToWorld: Transform, onto: Grid) -> Any:
+        """Through a further transform, with one interpolation in all."""
+        whole = gridToWorld.then(self.worldToContent)
+        warp = whole.warp_segmentation if isinstance(self.content, Segmentation) else whole.warp
+        return warp(self.content, onto)

@@ -1,0 +1,115 @@
+"""What the worker can be asked to do. Each task takes a `Progress`, and the core's types in LPS world space."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import fractmorph
+from fractmorph.evaluation import Scores
+from fractmorph.evaluation.evaluate import evaluate as evaluated
+from fractmorph.progress import Progress
+from fractmorph.spatial import Grid, Transform, Volume, jacobian_determinant
+
+from . import CommandLine, Packages
+from .Placed import Placed
+
+
+def prepare(progress: Progress) -> None:
+    """Load all that a registration needs, so that the first is as quick as the second."""
+    progress.part(0, 1, "Loading PyTorch").report(0)
+    Packages.require(Packages.FOR_REGISTERING)
+    importlib.import_module("fractmorph.registration.pipeline")
+
+
+def register(
+    progress: Progress, inputs: dict[str, Any], settings: dict[str, Any], inverse: bool, flat: bool
+) -> dict[str, Any]:
+    """`inputs` has the keywords of `fractmorph.register`."""
+    prepare(progress.part(0, 0))
+    given = {key: value.inWorld() if isinstance(value, Placed) else value for key, value in inputs.items()}
+    solving = progress.part(0, 0.75 if inverse else 0.9)
+    result = fractmorph.register(
+        **given,
+        **settings,
+        progress=lambda stage, fraction: solving.part(0, 1, stage).report(fraction),
+    )
+    fixed, moving, labels = inputs["fixed"], inputs["moving"], inputs.get("moving_labels")
+    transform = result.fixed_to_moving
+    answer = {"transform": _flattened(transform, fixed.grid if flat else None), "record": _record(result)}
+    if inverse:
+        opposite = transform.inverse(progress.part(0.75, 0.9, "Inverting"))
+        answer["inverse"] = _flattened(opposite, moving.grid if flat else None)
+    progress.part(0.9, 0.95, "Warping").report(0)
+    answer["warped"] = moving.pulled(transform, fixed.grid)
+    if labels:
+        answer["warpedLabels"] = labels.pulled(transform, fixed.grid)
+    if labels or "fixed_landmarks" in inputs:
+        progress.part(0.95, 1, "Scoring").report(0)
+        answer["scores"] = result.scores
+    return answer
+
+
+def _flattened(transform: Transform, flatOn: Grid | None) -> Transform:
+    return Transform((transform.flattened(flatOn),)) if flatOn else transform
+
+
+def _record(result: fractmorph.Result) -> dict[str, Any]:
+    return {
+        "version": fractmorph.__version__,
+        "settings": vars(result.settings),
+        "measure": result.measure,
+        "device": result.device,
+        "seconds": sum(result.seconds.values()),
+        "notes": result.notes,
+        "warnings": result.warnings,
+    }
+
+
+def track(progress: Progress, frames: list[Placed], labels: Placed | None, settings: dict[str, Any]) -> dict[str, Any]:
+    prepare(progress.part(0, 0))
+    tracking = fractmorph.track(
+        [frame.inWorld() for frame in frames],
+        labels=labels and labels.inWorld(),
+        progress=lambda stage, fraction: progress.part(0, 0.6, stage).report(fraction),
+        **settings,
+    )
+    progress.part(0.6, 0.8, "Inverting").report(0)
+    transforms = tracking.frame_to_reference
+    progress.part(0.8, 1, "Measuring").report(0)
+    return {
+        "transforms": transforms,
+        "labels": tracking.frame_labels,
+        "volumes": list(tracking.volumes_ml.items()),
+        "strain": tracking.strain,
+        "record": {
+            "settings": vars(tracking.settings),
+            "remarks": tracking.remarks(),
+            "notes": tracking.notes,
+            "warnings": tracking.warnings,
+        },
+    }
+
+
+def evaluate(progress: Progress, labels: list[Placed], transform: Transform, grid: Grid, hd95: str) -> Scores:
+    """`labels` is the fixed and the moving ones, or empty for folds alone."""
+    progress.part(0, 1, "Scoring").report(0)
+    fixed, moving = [side.inWorld() for side in labels] or (None, None)
+    return evaluated(fixed, moving, transform, fixed=grid, hd95=hd95)
+
+
+def jacobian(progress: Progress, transform: Transform, grid: Grid) -> Volume:
+    progress.part(0, 1, "Measuring volume change").report(0)
+    return jacobian_determinant(transform, grid)
+
+
+def pull(progress: Progress, source: Placed, transform: Transform, grid: Grid) -> Any:
+    progress.part(0, 1, "Warping").report(0)
+    return source.pulled(transform, grid)
+
+
+_ELSEWHERE = (Packages.install, CommandLine.run, CommandLine.readResult)
+TASKS: dict[str, Callable[..., Any]] = {
+    task.__name__: task for task in (prepare, register, track, evaluate, jacobian, pull, *_ELSEWHERE)
+}
