@@ -1,0 +1,1 @@
+"""Tests of the Slicer extension, on the real MRML libraries."""

@@ -1,0 +1,91 @@
+"""batch.py, run as Slicer runs it."""
+
+import csv
+import runpy
+import sys
+from unittest import mock
+
+import numpy as np
+import pytest
+import slicer
+
+from fractmorph import cli, io
+from phantoms import SHIFT_MM, labelled_points, phantom, shifted
+
+from . import mrml, processes
+
+SCRIPT = processes.MODULE_FOLDER / "FractMorphRegistrationLib" / "batch.py"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    (folder := tmp_path / "Pintér 患者" / "a b").mkdir(parents=True)
+    for side, images in {"fixed": phantom(), "moving": shifted()}.items():
+        for image, name in zip(images, (side, f"{side}_labels"), strict=True):
+            io.write_image(image, folder / f"{name}.nii.gz")
+    monkeypatch.chdir(folder)
+    return folder
+
+
+def exitCode(*arguments):
+    """It must be told to the application, and raised too."""
+    with (
+        mock.patch.object(sys, "argv", [str(SCRIPT), *arguments]),
+        mock.patch.object(sys, "path", list(sys.path)),
+        mock.patch.object(slicer, "app", create=True) as application,
+        pytest.raises(SystemExit) as end,
+    ):
+        runpy.run_path(str(SCRIPT), run_name="__main__")
+    application.exit.assert_called_once_with(end.value.code)
+    return end.value.code
+
+
+def test_one_pair_gives_the_command_lines_files_and_a_scene(folder, logic, capsys):
+    flags = ["register", "fixed.nii.gz", "moving.nii.gz", "--no-report"]
+    flags += ["--fixed-labels", "fixed_labels.nii.gz", "--moving-labels", "moving_labels.nii.gz"]
+    assert exitCode("--", *flags, "-o", "slicer", "--scene") == 0
+    assert "Dice" in capsys.readouterr().out
+    assert cli.main([*flags, "-o", "plain"]) == 0
+    names = {kind: {path.name for path in (folder / kind).iterdir()} for kind in ("slicer", "plain")}
+    assert names["slicer"] == names["plain"] | {"scene.mrb"}
+    slicer.mrmlScene.Clear()
+    assert slicer.mrmlScene.ReadFromMRB(str(folder / "slicer" / "scene.mrb"), True)
+    result, points = slicer.util.getNode("moving to fixed"), labelled_points(phantom()[1])[::40]
+    assert np.abs(mrml.fixedToMoving(result, points) - points - SHIFT_MM).mean() < 0.5
+    with (folder / "plain" / "metrics.csv").open() as table:
+        expected = [float(row["dice_after"]) for row in csv.DictReader(table)][:3]
+    assert mrml.column(logic.related(result, "scores"), "Dice after") == pytest.approx(expected, abs=0.01)
+
+
+def test_a_table_with_a_bad_row_goes_on_and_says_so(folder):
+    (folder / "corrupt.nii.gz").write_text("Not a scan.")
+    rows = ["id,fixed,moving", "007,fixed.nii.gz,moving.nii.gz", "bad,fixed.nii.gz,corrupt.nii.gz"]
+    (folder / "cases.csv").write_text("\n".join([*rows, "last,moving.nii.gz,fixed.nii.gz"]))
+    assert exitCode("batch", "cases.csv", "-o", "out", "--scene", "--no-report", "--preset", "fast") == 1
+    with (folder / "out" / "summary.csv").open(encoding="utf-8-sig") as table:
+        assert {row["id"]: bool(row["error"]) for row in csv.DictReader(table)} == {
+            "007": False,
+            "bad": True,
+            "last": False,
+        }
+    assert sorted(path.parent.name for path in folder.glob("out/*/scene.mrb")) == ["007", "last"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        ((), 2, "COMMAND"),
+        (("--", "--help"), 0, "--scene"),
+        (("models", "--scene"), 2, "--scene goes with"),
+        (("register", "absent.nii", "moving.nii.gz", "-o", "out"), 1, "absent.nii does not exist"),
+    ],
+)
+def test_it_always_exits_with_a_true_code(folder, capsys, arguments, code, words):
+    assert exitCode(*arguments) == code
+    assert words in "".join(capsys.readouterr())
+
+
+def test_it_exits_after_a_fault_of_its_own_and_is_ascii():
+    with mock.patch("FractMorphRegistrationLib.Headless.main", side_effect=RuntimeError):
+        assert exitCode("models") == 1
+    assert SCRIPT.read_bytes().isascii()
