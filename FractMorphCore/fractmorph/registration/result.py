@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import io
-from ..errors import InputError
 from ..evaluation import Scores, evaluate
-from ..files import PathLike, staged_in
+from ..files import PathLike, own_record, replaceable, staged_in
 from ..progress import SILENT, Progress
 from ..settings import Settings
 from ..spatial import Segmentation, Transform, Volume
@@ -162,31 +161,15 @@ class Result:
 
 def read_record(folder: Path) -> dict[str, Any] | None:
     """The result.json in a folder, if FractMorph wrote it and all the files that it lists are there, whole."""
-    record = _own_record(folder)
+    record = own_record(folder / RECORD)
     if record is None:
         return None
     sizes = {name: (folder / name).stat().st_size for name in record["files"] if (folder / name).is_file()}
     return record if sizes == record.get("bytes") else None
 
 
-def _own_record(folder: Path) -> dict[str, Any] | None:
-    try:
-        record = json.loads((folder / RECORD).read_bytes())
-        return record if record["versions"]["fractmorph"] and isinstance(record["files"], list) else None
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-
-
 def replaceable_files(folder: Path, inputs: Iterable[Path]) -> list[Path]:
     """The files of an earlier result in a folder. Raises `InputError` if saving there would overwrite anything else."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder for the results.")
-    record = _own_record(folder)
+    record = own_record(folder / RECORD)
     ours = [RECORD, *record["files"]] if record else _FILES if (folder / BATCH_MARK).exists() else ()
-    present, sources = [folder / name for name in _FILES if (folder / name).exists()], list(inputs)
-    for path in present:
-        if any(source.exists() and path.samefile(source) for source in sources):
-            raise InputError(f"Saving would overwrite the input {path}. Choose another folder for the results.")
-        if path.name not in ours:
-            raise InputError(f"Saving would overwrite {path}, which is not an earlier result. Choose another folder.")
-    return present
+    return replaceable(folder, lambda name: name in _FILES, ours, inputs)
