@@ -156,3 +156,26 @@ def test_a_sharply_bent_field_means_the_same_in_a_node_and_once_reopened(tmp_pat
     assert np.allclose(mrml.fixedToMoving(node, points), transform.map_points(points), atol=1e-4)
     mrml.reopened(tmp_path / "scene.mrb")
     assert np.allclose(mrml.fixedToMoving(slicer.util.getNode("bent"), points), transform.map_points(points), atol=0.5)
+
+
+def test_real_overlapping_segments_score_as_slicer_itself_resamples_them(logic, data):
+    folder, segmentations = data / "formats" / "seg", slicer.modules.segmentations.logic()
+    volume = slicer.modules.volumes.logic().AddArchetypeVolume(str(folder / "CTChest4.nrrd"), "CT", 0)
+    nodes = [segmentations.LoadSegmentationFromFile(str(folder / "SegmentationOverlapping.seg.nrrd")) for _ in "ab"]
+    transform = mrml.linearNode(affine_matrix(np.eye(3), (4, 2, 7)))
+    table, expected = logic.evaluate(*nodes, transform, volume), []
+    mrml.put(transform, nodes[1])
+    for identifier in nodes[0].GetSegmentation().GetSegmentIDs():
+        a, b = (slicer.util.arrayFromSegmentBinaryLabelmap(node, identifier, volume).copy() for node in nodes)
+        expected.append(2 * (a & b).sum() / (a.sum() + b.sum()))
+    assert mrml.column(table, "Dice after") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["BSplineLinearCompositeTransform.h5", "Bspline-f-m.tfm", "TpsTransform.h5"])
+def test_slicers_own_kinds_of_transform_are_followed(logic, data, name):
+    path, slope = data / "formats" / "transforms" / name, np.array([1.0, 2.0, 3.0])
+    transform = slicer.modules.transforms.logic().AddTransform(str(path), slicer.mrmlScene)
+    wide, grid = phantom_grid((9, 9, 9), (99, 99, 99)), oblique_grid((5, 6, 7))
+    ramp, reference = (mrml.volumeNode(Volume(on.points() @ slope, on), "ramp") for on in (wide, grid))
+    carried = slicer.util.arrayFromVolume(logic.carry(ramp, transform, reference))
+    assert np.allclose(carried.ravel(), mrml.fixedToMoving(transform, grid.points().reshape(-1, 3)) @ slope, atol=1e-3)

@@ -119,3 +119,15 @@ def test_broken_torch_is_named_with_its_fault(tmp_path, monkeypatch):
     with pytest.raises(TorchMissing, match=r"does not work \(DLL load failed\)"):
         Messages.atOnce(worker.call("prepare"))
     worker.stop()
+
+
+def test_cancel_ends_a_worker_that_does_not_listen(tmp_path, monkeypatch):
+    (tmp_path / "torch.py").write_text("import threading; threading.Event().wait()")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PATH", processes.launcherPath(tmp_path))
+    worker = Worker()
+    steps = worker.call("prepare")
+    next(stage for stage, _ in steps if stage == "Loading PyTorch")
+    (python,) = psutil.Process(worker.process.pid).children()
+    steps.close()
+    assert allEnd([python])
