@@ -17,6 +17,8 @@ from .version import __version__
 if TYPE_CHECKING:
     from . import io, networks, spatial
     from .applying import apply
+    from .batch import register_batch
+    from .cine.track import track
     from .evaluation import evaluate
     from .models import shipped_models
     from .registration.pipeline import register
@@ -36,8 +38,10 @@ __all__ = [
     "io",
     "networks",
     "register",
+    "register_batch",
     "shipped_models",
     "spatial",
+    "track",
     "train",
 ]
 
@@ -46,8 +50,10 @@ _HOMES = {
     "Settings": "settings",
     "apply": "applying",
     "evaluate": "evaluation",
+    "register_batch": "batch",
     "register": "registration.pipeline",
     "shipped_models": "models",
+    "track": "cine.track",
     "train": "training.loop",
 }
 

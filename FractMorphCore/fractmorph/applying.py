@@ -35,17 +35,11 @@ def apply(
     mapping = io.read_transform(transform)
     grid = None if reference is None else io.read_grid(reference)
     content = _read(source, kind)
-    # Images are pulled, so they travel against the direction of the mapping; points travel with it.
-    if isinstance(content, Landmarks) == (to == "fixed"):
-        mapping = mapping.inverse()
-    return _carried(mapping, content, grid)
-
-
-def _carried(
-    mapping: Transform, content: Volume | Segmentation | Landmarks, grid: Grid | None
-) -> Volume | Segmentation | Landmarks:
     if isinstance(content, Landmarks):
-        return replace(content, points=mapping.map_points(content.points))
+        return replace(content, points=(mapping.unmap_points if to == "fixed" else mapping.map_points)(content.points))
+    # Images are pulled, so they travel against the direction of the mapping.
+    if to == "moving":
+        mapping = mapping.inverse()
     if isinstance(content, Segmentation):
         return mapping.warp_segmentation(content, grid or content.grid)
     return mapping.warp(content, grid or content.grid)

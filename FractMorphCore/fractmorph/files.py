@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from .errors import InputError
 
@@ -38,3 +40,33 @@ def check_new(output: Path, inputs: Iterable[Path | None], *, overwrite: bool) -
         raise InputError(f"{output} is also an input. Choose another name for the output.")
     if not overwrite:
         raise InputError(f"{output} exists already. Choose another name, or add --overwrite.")
+
+
+def paths_among(sources: dict[str, object]) -> dict[str, Path]:
+    """Those of the named inputs that are files or folders."""
+    return {name: Path(source).resolve() for name, source in sources.items() if isinstance(source, str | os.PathLike)}
+
+
+def own_record(path: Path) -> dict[str, Any] | None:
+    """The contents of a JSON file in which FractMorph listed the `files` that it wrote; None if it is not one."""
+    try:
+        record = json.loads(path.read_bytes())
+        return record if record["versions"]["fractmorph"] and isinstance(record["files"], list) else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def replaceable(
+    folder: Path, is_output: Callable[[str], object], ours: Collection[str], inputs: Iterable[Path]
+) -> list[Path]:
+    """The files in a folder that have an output's name. Raises `InputError` if one is an input, or is not `ours`."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder for the results.")
+    present = sorted(path for path in folder.glob("*") if is_output(path.name.lower()))
+    sources = [source for source in inputs if source.exists()]
+    for path in present:
+        if any(path.samefile(source) for source in sources):
+            raise InputError(f"Saving would overwrite the input {path}. Choose another folder for the results.")
+        if path.name not in ours:
+            raise InputError(f"Saving would overwrite {path}, which is not an earlier result. Choose another folder.")
+    return present

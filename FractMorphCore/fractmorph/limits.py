@@ -3,5 +3,6 @@
 MAX_VOXELS = 2**30
 """In one image; a 1024 × 1024 × 1024 scan just fits."""
 
+MAX_FRAMES = 1_000
 MAX_SEGMENTS = 10_000
 MAX_TABLE_ROWS = 1_000_000

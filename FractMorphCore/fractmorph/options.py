@@ -46,6 +46,16 @@ class Options:
     def options(cls) -> list[Option]:
         return [Option(item.name, item.default, **item.metadata) for item in fields(cls)]
 
+    @classmethod
+    def shared(cls, name: str) -> Any:
+        """A field like one of these, for other settings in which it means the same."""
+        original = cls.__dataclass_fields__[name]
+        return field(default=original.default, metadata=original.metadata)
+
     def __post_init__(self) -> None:
         for item in self.options():
-            item.check(getattr(self, item.name))
+            value = getattr(self, item.name)
+            item.check(value)
+            # Paths and numpy's numbers become plain values, which JSON can store.
+            if value is not None:
+                object.__setattr__(self, item.name, (str if item.default is None else type(item.default))(value))

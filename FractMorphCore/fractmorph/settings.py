@@ -5,10 +5,10 @@ It imports nothing heavy, so that help and the panel appear at once.
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 
 from .errors import InputError
+from .limits import MAX_FRAMES
 from .options import Options, option
 
 HD95_DEFINITIONS = {
@@ -54,10 +54,8 @@ class Settings(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.model is not None:
-            object.__setattr__(self, "model", os.fspath(self.model))
-            if self.transform != "deformable":
-                raise InputError(f"A model predicts a deformation. Leave it out for a result that is {self.transform}.")
+        if self.model is not None and self.transform != "deformable":
+            raise InputError(f"A model predicts a deformation. Leave it out for a result that is {self.transform}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +66,21 @@ class TrainingSettings(Options):
     labels: bool = option(True, "Learn from the table's labels, if it has any. Registering never needs them.")
     align: bool = option(True, "Align each pair linearly first. Turn off for frames of one series.")
     seed: int = option(0, "Seeds the first weights and the order and variation of the pairs.", limits=(0, 2**31 - 1))
-    device: str = option("auto", "Where to compute.", choices=("auto", "cpu", "cuda"))
+    device: str = Settings.shared("device")
     purpose: str = option("", "For the model's card: the scans that it is meant for.")
     training_data: str = option("", "For the model's card: what it learnt from, and who made those data.")
     licence: str = option("", "For the model's card: its licence.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackingSettings(Options):
+    reference_frame: int = option(
+        0, "The frame that the labels belong to, counted from 0. Take end-diastole for strain.", limits=(0, MAX_FRAMES)
+    )
+    myocardium: str | None = option(
+        None, "The label or segment whose strain is wanted. With none, the one that rings another, if there is one."
+    )
+    model: str | None = Settings.shared("model")
+    preset: str = Settings.shared("preset")
+    smoothness: float = Settings.shared("smoothness")
+    device: str = Settings.shared("device")

@@ -1,6 +1,7 @@
 """Files and other libraries' objects, to and from the core's types. Nothing here needs torch."""
 
 from .cases import Case, read_cases
+from .cine import CineSource, read_cine
 from .images import ImageSource, read_grid, read_volume, write_image
 from .landmarks import LandmarksSource, read_landmarks, write_landmarks
 from .segmentations import LabelsSource, read_mask, read_segmentation, write_segmentation
@@ -8,11 +9,13 @@ from .transforms import TransformSource, read_transform, write_transform
 
 __all__ = [
     "Case",
+    "CineSource",
     "ImageSource",
     "LabelsSource",
     "LandmarksSource",
     "TransformSource",
     "read_cases",
+    "read_cine",
     "read_grid",
     "read_landmarks",
     "read_mask",

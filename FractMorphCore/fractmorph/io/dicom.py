@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,19 @@ _POSITION_TOLERANCE = 0.1
 
 def read_series(path: Path) -> sitk.Image:
     """The only series in a folder, or the series that one of its files belongs to."""
+    return read_stack(path, _series_files(path))
+
+
+def series_in(folder: Path) -> list[tuple[str, ...]]:
+    """The files of each series directly in a folder, in the order of their slices."""
+    with failing_with(f"The DICOM files in {folder} cannot be read. Export them again."):
+        series = sitk.ImageSeriesReader.GetGDCMSeriesIDs(str(folder))
+        return [sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), uid) for uid in series]
+
+
+def read_stack(path: Path, files: Sequence[str]) -> sitk.Image:
+    """Slices in order, as one image. `path` stands for them in messages."""
     with failing_with(f"The DICOM series at {path} is damaged or incomplete. Export it again."):
-        files = _series_files(path)
         if len(files) == 1:
             return sitk.ReadImage(files[0])
         reader = sitk.ImageSeriesReader()
@@ -33,11 +45,7 @@ def read_series(path: Path) -> sitk.Image:
 
 
 def _series_files(path: Path) -> tuple[str, ...]:
-    folder = str(path if path.is_dir() else path.parent)
-    series = [
-        sitk.ImageSeriesReader.GetGDCMSeriesFileNames(folder, uid)
-        for uid in sitk.ImageSeriesReader.GetGDCMSeriesIDs(folder)
-    ]
+    series = series_in(path if path.is_dir() else path.parent)
     if not path.is_dir():
         return next((files for files in series if path.name in (Path(file).name for file in files)), (str(path),))
     if not series:
@@ -54,7 +62,7 @@ def _check_stack(path: Path, image: sitk.Image, positions: np.ndarray) -> None:
     heights = offsets @ normal
     gaps = np.abs(np.diff(heights))
     if gaps.min() < 1e-3:
-        raise InputError(f"The DICOM series at {path} has several images at one place. Export a single time frame.")
+        raise InputError(f"The DICOM series at {path} has several images at one place. Export one time frame, or use `fractmorph track`.")
     tolerance = _POSITION_TOLERANCE * gaps.min()
     if np.abs(heights - np.linspace(0, heights[-1], len(heights))).max() > tolerance:
         raise InputError(

@@ -39,7 +39,7 @@ class Voxels:
         frames = self.array.shape[3]
         if frames > 1:
             raise InputError(
-                f"There are {frames} time frames or channels in {self.name}. Save one of them as a 3D image."
+                f"There are {frames} time frames or channels in {self.name}. Save one as a 3D image, or use `fractmorph track`."
             )
         return self.array[..., 0]
 

@@ -6,6 +6,7 @@ says at each voxel which way that image's value should change, and how stiffly.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import torch
@@ -13,11 +14,9 @@ from torch import Tensor
 
 from ..spatial.filters import Filter
 from ..spatial.raster import Raster
-from ..tune import t
 
-_WINDOW_VOXELS = 1.8
+_WINDOW_VOXELS, _SQUARED_WINDOW_VOXELS = 2.2, 1.25
 _VARIANCE_FLOOR = 1e-4
-_DIFFERENCE_SHARE = 0.4
 
 
 class Pull(NamedTuple):
@@ -29,7 +28,7 @@ class Pull(NamedTuple):
 
 class Measure(Protocol):
     def __call__(self, warped: Tensor, weight: Tensor | None = None) -> Pull:
-        """`weight` marks the voxels that have data, for measures that pool statistics over the whole image."""
+        """`weight` keeps voxels without data out of the statistics. The caller weights the result itself."""
 
 
 class SquaredDifference:
@@ -40,39 +39,53 @@ class SquaredDifference:
         return Pull(self.fixed - warped, warped.new_ones(()))
 
 
+class _Moments(NamedTuple):
+    mean: Tensor
+    variance: Tensor
+
+
 class LocalCorrelation:
     """Correlation within Gaussian windows. Squared, it also accepts edges whose contrast is reversed.
 
     The windows' statistics are smooth, so they are kept on a grid of half the resolution. Several warped images can
     be judged at once by stacking them as channels.
+
+    The exact slope dies away where windows do not correlate yet. `eagerness`, from 0 to 1, mixes in the difference of
+    the normalised windows, which keeps pulling there: that reaches further, and is misled more by changed brightness.
     """
 
-    def __init__(self, fixed: Raster, voxel_mm: float, *, squared: bool) -> None:
+    def __init__(self, fixed: Raster, voxel_mm: float, *, squared: bool, eagerness: float = 0.0) -> None:
         coarse, device = fixed.grid.coarsened(2 * voxel_mm), fixed.values.device
-        self.fixed, self.squared = fixed.values, squared
-        self.pool = Filter.between(
-            fixed.grid, coarse, device, t("sqwin" if squared else "win", 1.5 if squared else _WINDOW_VOXELS) * voxel_mm
-        )
+        self.fixed, self.squared, self.eagerness = fixed.values, squared, eagerness
+        window_mm = (_SQUARED_WINDOW_VOXELS if squared else _WINDOW_VOXELS) * voxel_mm
+        self.pool = Filter.between(fixed.grid, coarse, device, window_mm)
         self.spread = Filter.between(coarse, fixed.grid, device)
-        self.fixed_mean = self.pool(self.fixed)
-        self.fixed_variance = self._variance(self.fixed, self.fixed_mean)
+        self.unweighted_fixed = _moments(self.fixed, self.pool)
 
-    def _variance(self, values: Tensor, mean: Tensor) -> Tensor:
-        return self.pool(values * values).addcmul_(mean, mean, value=-1).clamp_(min=0).add_(_VARIANCE_FLOOR)
+    def _statistics(self, warped: Tensor, weight: Tensor | None) -> tuple[_Moments, _Moments, Tensor, Tensor]:
+        """Of the fixed and of the warped windows; their covariance; and the share of each that has data."""
+        pool: Callable[[Tensor], Tensor] = self.pool
+        fixed, share = self.unweighted_fixed, warped.new_ones(())
+        if weight is not None:
+            share = self.pool(weight).add_(1e-4)
 
-    def _statistics(self, warped: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        mean = self.pool(warped)
-        covariance = self.pool(warped * self.fixed).addcmul_(mean, self.fixed_mean, value=-1)
-        return mean, self._variance(warped, mean), covariance
+            def pool(values: Tensor) -> Tensor:
+                return self.pool(values * weight).div_(share)
 
-    def correlation(self, warped: Tensor) -> Tensor:
+            fixed = _moments(self.fixed, pool)
+        moving = _moments(warped, pool)
+        return fixed, moving, pool(warped * self.fixed).addcmul_(moving.mean, fixed.mean, value=-1), share
+
+    def correlation(self, warped: Tensor, weight: Tensor | None = None) -> Tensor:
         """Of each window, from -1 to 1, on the images' grid. It is 0 where either image is flat."""
-        _, variance, covariance = self._statistics(warped)
-        return self.spread(covariance * (variance * self.fixed_variance).rsqrt_())
+        fixed, moving, covariance, _ = self._statistics(warped, weight)
+        return self.spread(covariance * (moving.variance * fixed.variance).rsqrt_())
 
     def __call__(self, warped: Tensor, weight: Tensor | None = None) -> Pull:
-        mean, variance, covariance = self._statistics(warped)
-        of_fixed, stiffness = (variance * self.fixed_variance).rsqrt_(), variance.reciprocal()
+        fixed, moving, covariance, share = self._statistics(warped, weight)
+        of_fixed, stiffness = (moving.variance * fixed.variance).rsqrt_(), moving.variance.reciprocal()
+        # A window that is mostly without data has unreliable statistics.
+        emphasis = share.square().square_()
         if self.squared:
             correlation = covariance * of_fixed
             of_fixed *= correlation
@@ -81,16 +94,18 @@ class LocalCorrelation:
         else:
             # With the floor in the covariance too, an image is exactly at rest against itself.
             correlation = covariance.add_(_VARIANCE_FLOOR).mul_(of_fixed)
-            # The true slope dies away where windows do not correlate yet; a share of plain difference keeps pulling.
-            of_warped = (
-                correlation.mul_(1 - t("ssd", _DIFFERENCE_SHARE)).add_(t("ssd", _DIFFERENCE_SHARE)).mul_(stiffness)
-            )
-        # Strong edges count for somewhat more than faint texture, which is mostly noise.
-        emphasis = variance.add_(self.fixed_variance).pow_(t("vw", 0.25))
+            of_warped = correlation.mul_(1 - self.eagerness).add_(self.eagerness).mul_(stiffness)
+            # Strong edges count for somewhat more than faint texture, which is mostly noise.
+            emphasis = (moving.variance + fixed.variance).sqrt_().sqrt_().mul_(emphasis)
         of_fixed, of_warped, stiffness = of_fixed.mul_(emphasis), of_warped.mul_(emphasis), stiffness.mul_(emphasis)
-        offset = of_warped * mean - of_fixed * self.fixed_mean
+        offset = of_warped * moving.mean - of_fixed * fixed.mean
         slope = self.spread(offset).addcmul_(self.spread(of_fixed), self.fixed)
         return Pull(slope.addcmul_(self.spread(of_warped), warped, value=-1), self.spread(stiffness))
+
+
+def _moments(values: Tensor, pool: Callable[[Tensor], Tensor]) -> _Moments:
+    mean = pool(values)
+    return _Moments(mean, pool(values * values).addcmul_(mean, mean, value=-1).clamp_(min=0).add_(_VARIANCE_FLOOR))
 
 
 class MutualInformation:
@@ -101,7 +116,7 @@ class MutualInformation:
     def __init__(self, fixed: Raster) -> None:
         self.rows = self._bin(fixed.values) * self._BINS
         bins = torch.arange(self._BINS, device=fixed.values.device)
-        self.blur = torch.exp(-0.5 * (bins[:, None] - bins).clamp(-6, 6) ** 2 / t("miblur", 1.0))
+        self.blur = torch.exp(-0.5 * (bins[:, None] - bins).clamp(-6, 6) ** 2)
 
     def _bin(self, values: Tensor) -> Tensor:
         return (values * self._BINS).clamp_(0, self._BINS - 1).long()
@@ -115,10 +130,10 @@ class MutualInformation:
         return Pull(slopes.reshape(-1)[cells], (slopes.square() * counts).sum() / (counts.sum() + 1e-6))
 
 
-def build_measure(name: str, fixed: Raster, voxel_mm: float) -> Measure:
-    """`name` is 'ncc', 'ncc-squared', 'mi', or 'mse'."""
+def build_measure(name: str, fixed: Raster, voxel_mm: float, eagerness: float = 0.0) -> Measure:
+    """`name` is 'ncc', 'ncc-squared', 'mi', or 'mse'. `eagerness` is `LocalCorrelation`'s."""
     if name == "mse":
         return SquaredDifference(fixed)
     if name == "mi":
         return MutualInformation(fixed)
-    return LocalCorrelation(fixed, voxel_mm, squared=name == "ncc-squared")
+    return LocalCorrelation(fixed, voxel_mm, squared=name == "ncc-squared", eagerness=eagerness)

@@ -6,8 +6,10 @@ import torch
 from torch.nn import functional
 
 from ..spatial.raster import Raster
-from ..tune import t
 
+_PATCH_VOXELS = 0.8
+# Differences this small, relative to the image's usual ones, are not blown up into structure.
+_NOISE_SHARE = 0.05
 _FACES = ((0, 0, 1), (0, 0, -1), (0, 1, 0), (0, -1, 0), (1, 0, 0), (-1, 0, 0))
 _IN_PLANE = (*_FACES[:4], (0, 1, 1), (0, -1, -1), (0, 1, -1), (0, -1, 1))
 
@@ -19,7 +21,7 @@ def mind_features(image: Raster) -> Raster:
     padded = functional.pad(image.values[None], (1,) * 6, mode="replicate")[0, 0]
     shifted = torch.stack([padded[1 + k :, 1 + j :, 1 + i :][:depth, :height, :width] for k, j, i in offsets])
     differences = Raster(shifted.sub_(image.values).square_(), image.grid)
-    distances = differences.blurred(t("mindsig", 0.8) * image.grid.spacing_mm.min()).values
+    distances = differences.blurred(_PATCH_VOXELS * image.grid.spacing_mm.min()).values
     distances -= distances.amin(0)
     scale = distances.mean(0)
-    return Raster(distances.div_(scale.add_(t("mindfloor", 0.05) * scale.mean() + 1e-9)).neg_().exp_(), image.grid)
+    return Raster(distances.div_(scale.add_(_NOISE_SHARE * scale.mean() + 1e-9)).neg_().exp_(), image.grid)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from .. import io
 from ..errors import InputError
 from ..evaluation.evaluate import both_or_neither
+from ..files import paths_among
 from ..settings import Settings
 from ..spatial import LabelMap, Landmarks, Segmentation, Transform, Volume
 
@@ -50,8 +50,7 @@ class Inputs:
                 read[key] = io.read_landmarks(source, f"the {side} landmarks", volumes[side].grid)
             else:
                 read[key] = (io.read_mask if kind == "mask" else io.read_segmentation)(source, f"the {side} {kind}")
-        given = {"fixed": fixed, "moving": moving} | optional
-        inputs = cls(**read, paths={k: Path(v).resolve() for k, v in given.items() if isinstance(v, str | os.PathLike)})
+        inputs = cls(**read, paths=paths_among({"fixed": fixed, "moving": moving} | optional))
         if inputs.fixed_landmarks and inputs.moving_landmarks:
             inputs.fixed_landmarks.paired_with(inputs.moving_landmarks)
         return inputs
@@ -75,7 +74,7 @@ class Inputs:
             moving=initial.warp(self.moving, grid, outside=np.nan, dtype=np.float32),
             moving_mask=self.moving_mask and initial.warp(self.moving_mask, grid),
             moving_labels=self.moving_labels and initial.warp_segmentation(self.moving_labels, grid),
-            moving_landmarks=points and replace(points, points=initial.inverse().map_points(points.points)),
+            moving_landmarks=points and replace(points, points=initial.unmap_points(points.points)),
             initial_transform=Transform(),
         )
 

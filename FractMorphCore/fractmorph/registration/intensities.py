@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from ..errors import InputError
@@ -15,6 +17,8 @@ from ..spatial.sampling import inside, sample
 
 # Air is -1000 HU. Scanners pad CT with values well below that, where they measured nothing.
 _BELOW_AIR = -1500.0
+_MOST_UNFILLED = 0.95
+_COARSE_RIM = 1.0
 
 
 @dataclass(frozen=True)
@@ -24,13 +28,33 @@ class Scan:
     image: Raster
     weight: Raster | None
     notes: tuple[str, ...] = ()
+    fill: float | None = None
+    """The one value that surrounds the scan's content, if there is one."""
+    rim: tuple[float, ...] = (0, 0, 0)
+    """How many voxels at each axis's ends do not count. Coarsened ones lack the blur from beyond the edge."""
 
     @property
     def grid(self) -> Grid:
         return self.image.grid
 
     def coarsened(self, spacing_mm: float) -> Scan:
-        return Scan(self.image.coarsened(spacing_mm), self.weight and self.weight.coarsened(spacing_mm), self.notes)
+        image = self.image.coarsened(spacing_mm)
+        sizes = zip(image.grid.shape, self.grid.shape, self.rim, strict=True)
+        rim = tuple(_COARSE_RIM if 4 < now < before else known for now, before, known in sizes)
+        return Scan(image, self.weight and self.weight.coarsened(spacing_mm), self.notes, rim=rim)
+
+    def only(self, known: Tensor) -> Scan:
+        """With no data where a boolean mask (1, D, H, W) is false."""
+        weight = Raster(known.float(), self.grid)
+        image = _filled(Raster(self.image.values.masked_fill(~known, 0), self.grid), weight)
+        return Scan(image, Raster(weight.values * self.weight.values, self.grid) if self.weight else weight, self.notes)
+
+    def without_fill(self) -> Scan:
+        """With no data in the filling, nor at its rim, which was interpolated with it."""
+        size = np.where(np.array(self.grid.shape) > 16, 3, 1)
+        # Single voxels among the data can happen to have the fill value.
+        content = ndimage.maximum_filter((self.image.values[0] != self.fill).cpu().numpy(), size)
+        return self.only(torch.from_numpy(ndimage.minimum_filter(content, 2 * size - 1))[None].to(self.image.values.device))
 
     def masked(self, mask: LabelMap | None) -> Scan:
         """Counting only within a mask, which may lie on any grid."""
@@ -43,43 +67,46 @@ class Scan:
             weight *= self.weight.values
         if not weight.any():
             raise InputError(f"No part of {mask.name} lies on its image. Check that the two belong together.")
-        return Scan(self.image, Raster(weight / weight.max(), self.grid), self.notes)
+        return replace(self, weight=Raster(weight / weight.max(), self.grid))
 
     def weight_at(self, index: Tensor) -> Tensor:
         """How much the scan counts at voxel indices (3, ...); nothing beyond its edges."""
-        within = inside(self.grid.shape, index)
+        within = inside(self.grid.shape, index, self.rim)
         return within if self.weight is None else within.mul_(sample(self.weight.values, index)[0])
 
 
 def prepare(volume: Volume, device: torch.device | str = "cpu") -> Scan:
     """Raises `InputError` for an image with nothing to register."""
     raster = Raster.of(volume.in_standard_order(), device)
-    values, notes = raster.values, []
-    known: Tensor | None = None
+    values, notes, masks = raster.values, [], []
     if not values.sum().isfinite():
-        known = values.isfinite()
-        notes.append(
-            f"{int((~known).sum()):,} voxels of {volume.name} are NaN or infinite, and count as having no data."
-        )
+        masks.append(values.isfinite())
+        notes.append(f"{int((~masks[-1]).sum()):,} voxels of {volume.name} are NaN or infinite, and count as no data.")
     some = thinned(values)
-    some = some[np.isfinite(some)]
-    if len(some) and some.min() < _BELOW_AIR and _is_padded_ct(some):
-        known = values > _BELOW_AIR if known is None else known & (values > _BELOW_AIR)
-        some = some[some > _BELOW_AIR]
-    low, high = _value_range(some, values)
+    if _is_padded_ct(some[np.isfinite(some)]):
+        masks.append(values > _BELOW_AIR)
+    known = reduce(torch.logical_and, masks) if masks else None
+    low, high = _value_range(some if known is None else some[thinned(known)], values)
     if not high - low > 1e-4 * max(abs(low), abs(high)):
         raise InputError(f"There is nothing to register in {volume.name}: its values are all but constant.")
     values.sub_(low).div_(high - low).clamp_(0, 1)
-    if known is None:
-        return Scan(raster, None)
-    weight = Raster(known.float(), raster.grid)
-    return Scan(_filled(Raster(values.masked_fill_(~known, 0), raster.grid), weight), weight, tuple(notes))
+    return Scan(raster, None, (), _fill_value(values)) if known is None else Scan(raster, None, tuple(notes)).only(known)
+
+
+def _fill_value(values: Tensor) -> float | None:
+    """The value that most corners have, if a fair part of the image has it too."""
+    fill = float(values[0][np.ix_(*[(0, -1)] * 3)].flatten().mode()[0])
+    some = thinned(values)
+    rest = some[some != fill]
+    # A plain shape has nothing but its outline to go by.
+    textured = len(rest) > 50 and np.mean(rest == np.median(rest)) < 0.3
+    return fill if textured and len(rest) < _MOST_UNFILLED * len(some) else None
 
 
 def _is_padded_ct(values: np.ndarray) -> bool:
     """Whether the values below air are nearly all one number."""
     below = values[values < _BELOW_AIR]
-    return bool(np.mean(below == below.min()) > 0.5 and len(below) < len(values))
+    return bool(0 < len(below) < len(values) and np.mean(below == below.min()) > 0.5)
 
 
 def _value_range(some: np.ndarray, values: Tensor) -> tuple[float, float]:
@@ -94,7 +121,13 @@ def _value_range(some: np.ndarray, values: Tensor) -> tuple[float, float]:
 
 
 def _filled(image: Raster, known: Raster) -> Raster:
-    """Gaps take their neighbours' mean, so that their edges are not mistaken for anatomy."""
-    sigma_mm = 1.5 * image.grid.spacing_mm.min()
-    mean = image.blurred(sigma_mm).values.div_(known.blurred(sigma_mm).values.clamp_(min=1e-3))
-    return Raster(torch.lerp(mean, image.values, known.values), image.grid)
+    """Gaps take the mean of the nearest data, so that their edges are not mistaken for anatomy at any scale.
+
+    `image` is already multiplied by `known`, the share of each voxel that has data.
+    """
+    if image.grid.voxel_count == 1:
+        return Raster(image.values / (known.values + 1e-12), image.grid)
+    spacing_mm = 2 * image.grid.spacing_mm[np.array(image.grid.shape) > 1].min()
+    coarser = image.grid.coarsened(spacing_mm)
+    around = _filled(image.shrunk_to(coarser), known.shrunk_to(coarser)).on_parallel(image.grid).values
+    return Raster(around.mul_(1 - known.values).add_(image.values), image.grid)

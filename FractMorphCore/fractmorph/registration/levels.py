@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..spatial import Grid
@@ -40,4 +42,4 @@ def cropped(scan: Scan) -> Scan:
     def crop(raster: Raster) -> Raster:
         return Raster(raster.values[box].contiguous(), grid.region(start, stop - start))
 
-    return Scan(crop(scan.image), scan.weight and crop(scan.weight), scan.notes)
+    return replace(scan, image=crop(scan.image), weight=scan.weight and crop(scan.weight))

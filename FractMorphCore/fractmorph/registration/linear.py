@@ -14,11 +14,15 @@ from ..spatial.filters import gradient
 from ..spatial.grid import affine_matrix, apply_matrix
 from ..spatial.raster import Raster
 from ..spatial.sampling import index_grid, map_vectors, sample
-from ..tune import t
 from .intensities import Scan
 from .steering import Anchors
 
-_ANCHOR_STIFFNESS = 4.0
+# Signed over squared likeness: above the first, contrasts agree; below the second, they clearly do not.
+_SAME_CONTRAST, _OTHER_CONTRAST = 0.88, 0.82
+_SAME_ANATOMY = 0.195
+# Relative to the images' stiffness.
+_ANCHOR_STIFFNESS, _STRAIN_STIFFNESS = 4.0, 0.06
+_GAIN, _MOMENTUM, _LONGEST_STEP_VOXELS = 1.5, 0.7, 1.5
 
 # A change is a 3×4 matrix on centred positions along the fixed grid's axes. These span the rigid ones.
 _RIGID = np.zeros((6, 3, 4))
@@ -35,8 +39,18 @@ class Likeness(NamedTuple):
     overlap: float
 
     @property
+    def merit(self) -> float:
+        """For choosing between poses. A small overlap agrees well by chance more easily than a large one."""
+        return (self.squared + 0.5 * max(self.signed, 0)) * self.overlap**0.5
+
+    @property
     def same_contrast(self) -> bool:
-        return self.signed > t("same", 0.8) * self.squared
+        return self.signed > _SAME_CONTRAST * self.squared
+
+    @property
+    def is_recontrasted(self) -> bool:
+        """Whether the detail agrees but not its sign, as for one person in two contrasts; not so for two people."""
+        return self.signed < _OTHER_CONTRAST * self.squared and self.squared > _SAME_ANATOMY
 
 
 def _volume_mm3(scan: Scan) -> float:
@@ -78,7 +92,7 @@ class LinearLevel:
     def likeness(self, poses: np.ndarray, field: Raster | None = None) -> list[Likeness]:
         """Of each pose, after a displacement field if one is given."""
         warped, weight = self.warped(poses, field)
-        correlation = self.correlation.correlation(warped)
+        correlation = self.correlation.correlation(warped, weight)
         terms = torch.stack([correlation.square(), correlation * correlation.abs(), torch.ones_like(weight)])
         sums = (terms * (weight * self.detail)).flatten(2).sum(2).T.tolist()
         return [Likeness(a / (n + 1e-6), b / (n + 1e-6), min(n / self.smaller_detail, 1)) for a, b, n in sums]
@@ -110,9 +124,9 @@ class LinearLevel:
             step = np.linalg.solve(reduced + damping, (force @ basis.T)[..., None])[..., 0] @ basis
             # Local measures overstate their stiffness, so steps fall short; momentum makes up for it until it overshoots.
             onward = np.einsum("bi,bi->b", change, force)[:, None] > 0
-            change = t("lgain", 1.5) * step + t("lmom", 0.7) * change * onward
+            change = _GAIN * step + _MOMENTUM * change * onward
             voxels = np.linalg.norm(change, axis=1, keepdims=True) * self.radius_mm / self.spacing_mm
-            change /= np.maximum(voxels / 1.5, 1)
+            change /= np.maximum(voxels / _LONGEST_STEP_VOXELS, 1)
             poses = poses @ self.local_to_world @ _as_matrices(change, rigid) @ np.linalg.inv(self.local_to_world)
             if voxels.max() < tolerance:
                 break
@@ -147,7 +161,7 @@ class LinearLevel:
         linear = poses[:, :3, :3] @ self.fixed.grid.directions
         strain = np.zeros((len(poses), 3, 4))
         strain[..., :3] = (linear.transpose(0, 2, 1) @ linear - np.eye(3)) / 2
-        stiffness = t("spring", 0.003) * np.trace(curvature, axis1=1, axis2=2)[:, None] / 12
+        stiffness = _STRAIN_STIFFNESS * np.trace(curvature, axis1=1, axis2=2)[:, None] / 12
         deforming = np.eye(12) - np.linalg.pinv(_RIGID.reshape(6, 12)) @ _RIGID.reshape(6, 12)
         return force - stiffness * strain.reshape(-1, 12), curvature + stiffness[..., None] * deforming
 

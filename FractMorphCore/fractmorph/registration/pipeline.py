@@ -19,7 +19,7 @@ from ..settings import OPTIONAL_INPUTS, Settings
 from ..spatial import Transform, fields
 from ..spatial.folds import unfolded
 from ..spatial.raster import Raster
-from .align import align_scans
+from .align import Alignment, align_scans
 from .doubts import doubts
 from .inputs import Inputs
 from .intensities import Scan, prepare
@@ -27,7 +27,7 @@ from .levels import cropped, finest_spacing
 from .predict import blend, predict
 from .refine import Problem, refine
 from .result import Result
-from .schedule import Level, schedule
+from .schedule import Level, recontrasted_schedule, schedule
 from .steering import UNSTEERED, Anchors, Outlines, Steering
 
 
@@ -92,16 +92,16 @@ class _Run:
             # Only a model looks at the uncropped scans, and they can be large.
             scans = whole if model else (fixed, moving)
             del whole
-            levels = schedule(fixed.grid, settings.preset)
-            steering = self._steering(inputs, fixed, moving, levels[0].voxel_mm)
+            steering = self._steering(inputs, fixed, moving, schedule(fixed.grid, settings.preset)[0].voxel_mm)
         with self._stage("align", "Aligning", 0.05, 0.2) as progress:
             start = inputs.initial_transform.matrix if inputs.initial_transform else None
             alignment = align_scans(fixed, moving, settings, start=start, anchors=steering.anchors, progress=progress)
-        linear, measure = alignment.fixed_to_moving, _measure(settings.measure, alignment.after.same_contrast)
+        linear, measure = alignment.fixed_to_moving, _measure(settings.measure, alignment.same_contrast)
         transform, motion = Transform.linear(linear), None
         if settings.transform == "deformable":
+            levels = _levels(alignment, settings.preset)
             motion = self._motion(
-                Problem(fixed, moving, linear, measure, settings.smoothness, steering), levels, model, scans
+                Problem(alignment.fixed, alignment.moving, linear, measure, settings.smoothness, steering), levels, model, scans
             )
         with self._stage("finish", "Checking for folds", 0.95, 1) as progress:
             if motion is not None:
@@ -170,7 +170,14 @@ class _Run:
             return refine(problem, levels[:2], progress, blend(predicted, None, scans[0].grid))
 
 
+def _levels(alignment: Alignment, preset: str) -> list[Level]:
+    if alignment.recontrasted:
+        return recontrasted_schedule(alignment.fixed.grid, preset)
+    # Near a cut the images constrain the field from one side only, and a supple one would wander.
+    return schedule(alignment.fixed.grid, preset, stiffer=2 if alignment.cut_off else 1)
+
+
 def _measure(setting: str, same_contrast: bool) -> str:
-    if setting in ("auto", "ncc") and same_contrast:
-        return "ncc"
-    return {"auto": "mind", "ncc": "ncc-squared"}.get(setting, setting)
+    if setting in ("auto", "ncc"):
+        return "ncc" if same_contrast else "ncc-squared"
+    return setting

@@ -54,9 +54,9 @@ class Predicted:
 
 
 def predict(
-    model: Model, fixed: Scan, moving: Scan, fixed_to_moving: np.ndarray, progress: Progress
+    model: Model, fixed: Scan, moving: Scan, fixed_to_moving: np.ndarray, progress: Progress, window: Grid | None = None
 ) -> Predicted | None:
-    """None if the model does not find the anatomy that it was trained on."""
+    """None if the model does not find the anatomy that it was trained on. A `window` from before saves the search."""
     card, spacing = model.card, np.array(model.card.preprocessing.spacing_mm)
     # Only a scan much finer than the window would alias; the others are sampled directly, as in training.
     images = [
@@ -74,6 +74,8 @@ def predict(
         field = Raster(prediction.solved[0], grid.resized(prediction.solved.shape[2:]))
         return Predicted(field, grid, None if logits is None else logits.softmax(1)[:, 1:])
 
+    if window:
+        return at(window.centre)
     if not card.label_volumes_ml:
         return at(fixed.image.centre_of_mass())
     starts = [_where_most_differs(fixed, moving, fixed_to_moving, card), *_tiles(fixed.grid, card)]

@@ -13,11 +13,13 @@ from ..spatial.filters import gradient
 from ..spatial.grid import affine_matrix, apply_matrix
 from ..spatial.raster import Raster
 from ..spatial.sampling import index_grid, sample
-from ..tune import t
 from .intensities import Scan
 from .levels import spacing_for
 
 _AXES = (-3, -2, -1)
+_VOXELS, _SURROUNDINGS_VOXELS = 3000, 3.0
+# Scanners mostly agree about which way is up, so a turned pose must score a little better to win.
+_TURNED_DISCOUNT = 0.95
 
 
 def _rotations(fixed: Grid) -> np.ndarray:
@@ -35,10 +37,10 @@ def _rotations(fixed: Grid) -> np.ndarray:
 def _features(scan: Scan, spacing_mm: float) -> Raster:
     """Brightness and edge strength, each less its surroundings and of unit variance; then the weight."""
     image = scan.image
-    edges = gradient(image.values, image.grid.spacing_mm.tolist()).square_().sum(0).pow_(t("edgepow", 0.25))
+    edges = gradient(image.values, image.grid.spacing_mm.tolist()).square_().sum(0).pow_(0.25)
     both = Raster(torch.cat([image.values, edges]), image.grid).coarsened(spacing_mm)
     weight = scan.weight.shrunk_to(both.grid).values if scan.weight else torch.ones_like(both.values[:1])
-    around = Raster(torch.cat([both.values * weight, weight]), both.grid).blurred(t("hp", 3.0) * spacing_mm).values
+    around = Raster(torch.cat([both.values * weight, weight]), both.grid).blurred(_SURROUNDINGS_VOXELS * spacing_mm).values
     detail = (both.values - around[:2] / (around[2] + 1e-6)) * weight
     detail /= (detail.square().sum(_AXES, keepdim=True) / (weight.sum() + 1e-6)).sqrt() + 1e-6
     return Raster(torch.cat([detail, weight]), both.grid)
@@ -46,7 +48,7 @@ def _features(scan: Scan, spacing_mm: float) -> Raster:
 
 def rough_poses(fixed: Scan, moving: Scan, count: int) -> list[np.ndarray]:
     """The most promising fixed-to-moving matrices, best first."""
-    spacing = max(spacing_for(fixed.grid, t("sv", 3000)), spacing_for(moving.grid, 8 * t("sv", 3000)))
+    spacing = max(spacing_for(fixed.grid, _VOXELS), spacing_for(moving.grid, 8 * _VOXELS))
     target, source = _features(fixed, spacing), _features(moving, spacing)
     grid = target.grid
     reach = np.ptp(apply_matrix(grid.world_to_index, source.grid.corners()), axis=0)
@@ -61,7 +63,7 @@ def rough_poses(fixed: Scan, moving: Scan, count: int) -> list[np.ndarray]:
     size = [fft.next_fast_len(n + m - min(n, m) // 3, real=True) for n, m in zip(grid.shape, canvas.shape, strict=True)]
     scores = _scores(target.values, turned, size)
     best, places = scores.flatten(1).max(1)
-    best[1:] *= t("rotpen", 0.95)
+    best[1:] *= _TURNED_DISCOUNT
     poses = []
     for number in best.argsort(descending=True, stable=True)[:count].tolist():
         shift = np.array(np.unravel_index(int(places[number]), size))
@@ -75,6 +77,6 @@ def _scores(target: Tensor, turned: Tensor, size: list[int]) -> Tensor:
     """For each rotation and shift, the features' correlation times the root of the overlap: its significance."""
     products = torch.fft.rfftn(turned, size, _AXES) * torch.fft.rfftn(target, size, _AXES).conj()[:, None]
     agreement, overlap = torch.fft.irfftn(
-        torch.stack([products[0] + t("ew", 1.0) * products[1], products[2]]), size, _AXES
+        torch.stack([products[0] + products[1], products[2]]), size, _AXES
     )
-    return agreement / overlap.clamp_(min=0.2 * float(overlap.max()) + 1e-6).pow_(t("ovp", 0.5))
+    return agreement / overlap.clamp_(min=0.2 * float(overlap.max()) + 1e-6).sqrt_()

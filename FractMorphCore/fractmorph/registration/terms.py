@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..objectives.measures import build_measure
+from ..objectives.measures import LocalCorrelation, build_measure
 from ..objectives.mind import mind_features
 from ..spatial import Grid
 from ..spatial.filters import Filter, gradient
@@ -24,13 +24,14 @@ from .steering import Anchors
 Term = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 _MIND_MARGIN_VOXELS = 6
+_NEARLY_ALL = 0.85
 
 
 class ImageTerm:
     """Draws the moving scan's channels onto the fixed scan's. `measure` is 'mind' or one of `build_measure`'s."""
 
     def __init__(
-        self, fixed: Scan, moving: Scan, linear: np.ndarray, measure: str, nodes: Grid, voxel_mm: float
+        self, fixed: Scan, moving: Scan, linear: np.ndarray, measure: str, nodes: Grid, voxel_mm: float, eagerness: float = 0.0
     ) -> None:
         grid, like = fixed.grid, fixed.image.values
         target, source, to_source = fixed.image, moving.image, linear
@@ -39,29 +40,46 @@ class ImageTerm:
             margin = _MIND_MARGIN_VOXELS * (np.array(grid.shape) > 1)
             source = mind_features(source.resampled(grid.region(-margin, grid.shape + 2 * margin), linear))
             target, to_source, measure = mind_features(target), np.eye(4), "mse"
-        self.measure = build_measure(measure, target, voxel_mm)
-        self.pools_statistics = measure == "mi"
-        self.source, self.moving, self.spacing_mm = source.values, moving, grid.spacing_mm.tolist()
-        self.to_voxels = Filter.between(nodes, grid, like.device)
-        self.to_nodes = Filter.between(grid, nodes, like.device, voxel_mm)
-        self.nodes_to_source, self.nodes_to_moving = (
-            nodes.index_to(source.grid, to_source),
-            nodes.index_to(moving.grid, linear),
-        )
+        self.measure = build_measure(measure, target, voxel_mm, eagerness)
+        self.source, self.spacing_mm = source.values, grid.spacing_mm.tolist()
+        self.moving = moving
+        # Weights and forces are smooth enough for half the images' resolution, however stiff the field is.
+        half = max(grid.coarsened(2 * voxel_mm), nodes, key=lambda option: option.voxel_count)
+        self.nodes_to_voxels, self.half_to_voxels = (Filter.between(g, grid, like.device) for g in (nodes, half))
+        self.nodes_to_half = Filter.between(nodes, half, like.device)
+        self.voxels_to_half, self.half_to_nodes = _pooling(grid, half, like.device), _pooling(half, nodes, like.device)
+        self.nodes_to_source = nodes.index_to(source.grid, to_source)
+        self.nodes_to_moving = nodes.index_to(moving.grid, linear)
         self.voxels_in_source = index_grid(grid.shape, like, grid.index_to(source.grid, to_source))
-        self.nodes_in_moving = index_grid(nodes.shape, like, self.nodes_to_moving)
-        self.fixed_weight = fixed.weight.shrunk_to(nodes).values[0] if fixed.weight else 1.0
+        self.half_in_moving = index_grid(half.shape, like, half.index_to(moving.grid, linear))
+        self.fixed_weight = fixed.weight.shrunk_to(half).values[0] if fixed.weight else 1.0
+
+    def _warped(self, field: Tensor) -> tuple[Tensor, Tensor]:
+        """The moving channels on the fixed grid, and the weights at half its resolution."""
+        in_source = self.nodes_to_voxels(map_vectors(self.nodes_to_source, field)).add_(self.voxels_in_source)
+        in_moving = self.nodes_to_half(map_vectors(self.nodes_to_moving, field)).add_(self.half_in_moving)
+        return sample(self.source, in_source), self.moving.weight_at(in_moving).mul_(self.fixed_weight)
+
+    def agreement(self, field: Tensor) -> float:
+        """The mean size of the local correlation wherever the fixed scan has detail; 1 under any other measure."""
+        if not isinstance(self.measure, LocalCorrelation):
+            return 1.0
+        warped, weight = self._warped(field)
+        detail = self.measure.correlation(self.measure.fixed).square_().mul_(self.half_to_voxels(weight))
+        return float((self.measure.correlation(warped).abs_() * detail).sum() / (detail.sum() + 1e-6))
 
     def __call__(self, field: Tensor) -> tuple[Tensor, Tensor]:
-        warped = sample(
-            self.source, self.to_voxels(map_vectors(self.nodes_to_source, field)).add_(self.voxels_in_source)
-        )
-        weight = self.moving.weight_at(map_vectors(self.nodes_to_moving, field).add_(self.nodes_in_moving))
-        weight *= self.fixed_weight
-        pull = self.measure(warped, self.to_voxels(weight) if self.pools_statistics else None)
+        warped, weight = self._warped(field)
+        # Weighting the statistics costs a third more, and matters only if a fair part has no data.
+        pull = self.measure(warped, self.half_to_voxels(weight)[None] if weight.mean() < _NEARLY_ALL else None)
         slopes = gradient(warped, self.spacing_mm)
-        force = self.to_nodes(_over_channels(slopes * pull.slope))
-        return force.mul_(weight), self.to_nodes(_over_channels(slopes.square_().mul_(pull.stiffness))).mul_(weight)
+        force = self.voxels_to_half(_over_channels(slopes * pull.slope))
+        stiffness = self.voxels_to_half(_over_channels(slopes.square_().mul_(pull.stiffness)))
+        return self.half_to_nodes(force.mul_(weight)), self.half_to_nodes(stiffness.mul_(weight))
+
+
+def _pooling(fine: Grid, coarse: Grid, device: torch.device) -> Filter:
+    return Filter.between(fine, coarse, device, coarse.spacing_mm / 2 * (np.array(coarse.shape) < fine.shape))
 
 
 def _over_channels(values: Tensor) -> Tensor:

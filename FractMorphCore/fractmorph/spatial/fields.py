@@ -15,8 +15,8 @@ from .raster import Raster
 from .sampling import index_grid, map_vectors, sample
 from .steps import DisplacementField
 
-# A field fades out over this many times its own length, so that fading changes no distance by more than 40%.
-_FADE_LENGTHS = 2.5
+# The width over which a field fades, as multiples of its motion at the rim. Only outward motion squeezes the padding.
+_FADE_PER_OUTWARD_MM, _FADE_PER_MM = 1.6, 0.8
 
 
 def resize_displacement(displacement: Tensor, shape: Sequence[int]) -> Tensor:
@@ -45,8 +45,12 @@ def faded(field: Raster, margin: int = 1) -> Raster:
     in_mm = values.new_tensor(spacing).view(3, 1, 1)
     ramps, starts = [], []
     for axis in range(3):
-        faces = (values.select(axis + 1, end) * in_mm for end in (0, -1))
-        before, after = (int(_FADE_LENGTHS * face.square().sum(0).max().sqrt() / spacing[axis]) + 1 for face in faces)
+        widths_mm = []
+        for end, sign in ((0, -1), (-1, 1)):
+            face = values.select(axis + 1, end) * in_mm
+            outward, length = float((sign * face[axis]).max()), float(face.square().sum(0).max().sqrt())
+            widths_mm.append(max(_FADE_PER_OUTWARD_MM * outward, _FADE_PER_MM * length))
+        before, after = (int(width / spacing[axis]) + 1 for width in widths_mm)
         plateau = np.ones(values.shape[axis + 1] + 2 * margin)
         ramps.append(values.new_tensor(np.r_[np.arange(before) / before, plateau, np.arange(after)[::-1] / after]))
         starts.append(before + margin)

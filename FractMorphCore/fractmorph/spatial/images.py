@@ -60,7 +60,7 @@ class Segment:
     value: int
     layer: int = 0
     name: str | None = None
-    properties: dict[str, str] = field(default_factory=dict)
+    properties: dict[str, str] = field(default_factory=dict, compare=False)
 
     @property
     def title(self) -> str:
@@ -87,11 +87,14 @@ class Segmentation:
     def name(self) -> str:
         return self.layers[0].name
 
+    def mask(self, segment: Segment) -> np.ndarray:
+        return self.layers[segment.layer].array == segment.value
+
     def flattened(self) -> LabelMap:
         """One label map. Several layers are renumbered by segment, from 1, and later segments cover earlier ones."""
         if len(self.layers) == 1:
             return self.layers[0]
         array = np.zeros(self.grid.shape, np.uint16)
         for number, segment in enumerate(self.segments, 1):
-            array[self.layers[segment.layer].array == segment.value] = number
+            array[self.mask(segment)] = number
         return replace(self.layers[0], array=array)

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
 
 from ..progress import Progress
 from . import fields
+from .grid import Grid
 from .jacobian import determinant
 from .raster import Raster
 from .sampling import index_grid, sample
@@ -20,42 +20,54 @@ Mapping = Callable[[Tensor], Tensor]
 """Takes node indices (3, N) to node indices."""
 
 # In nodes. A registration's field has a node at every second voxel, so the goal is a tenth of a voxel.
-_GOAL, _SOLVED, _PROBE = 0.04, 0.003, 0.1
+_GOAL, _SOLVED, _PROBE = 0.05, 0.004, 0.1
 _NEWTON_STEPS = 30
-_POINTS_AT_ONCE = 400_000
-_MOST_PATCH_NODES = 2_000_000
-_MOST_PATCHES = 4
+_POINTS_AT_ONCE = 300_000
+_MOST_PATCH_NODES, _MOST_NODES = 700_000, 10_000_000
 
 
-def invert_field(field: DisplacementField, progress: Progress) -> list[DisplacementField]:
-    """Fields that undo this one when applied in turn: its inverse on the same nodes, then finer patches.
+def invert_field(field: DisplacementField, progress: Progress, subdivide: bool) -> list[DisplacementField]:
+    """Fields that undo this one when applied in turn: its inverse, and perhaps a finer patch.
 
-    Where tissue was compressed, the inverse bends between the nodes. Patches mend just those places, which keeps
-    the file a fraction of the size that a fine grid everywhere would have.
+    Where tissue was compressed, the inverse bends between the nodes. The patch mends the worst of those places, which
+    keeps the file a fraction of the size that a fine grid everywhere would have.
     """
     forward = fields.from_world(field)
     if any(forward.values.select(axis, end).any() for axis in (1, 2, 3) for end in (0, -1)):
         forward = fields.faded(forward, margin=2)
     grid, there = forward.grid, _mapping(forward.values)
-    nodes = index_grid(grid.shape, forward.values)
-    backward = _solve(there, nodes, progress.part(0, 0.3)) - nodes
-    back = _mapping(backward)
-    result = [fields.to_world(Raster(backward, grid))]
-    boxes = _worst_boxes(lambda x: back(there(x)), nodes)
-    spare = _MOST_PATCH_NODES
-    for number, (start, cells, wanted) in enumerate(boxes):
-        factors = _subdivision(cells, wanted, grid.spacing_mm, spare)
-        if factors.max() == 1:
-            continue
-        patch = grid.region(start, cells * factors + 1, 1 / factors)
-        spare -= patch.voxel_count
-        targets = index_grid(patch.shape, nodes, patch.index_to(grid))
-        part = progress.part(0.3, 1).part(number / len(boxes), (number + 1) / len(boxes))
-        mend = torch.zeros_like(targets)
-        inner = (slice(None), *[slice(1, -1)] * 3)
-        mend[inner] = _solve(lambda x: back(there(x)), targets[inner], part) - targets[inner]
-        result.append(fields.to_world(Raster(mend * mend.new_tensor(factors).view(3, 1, 1, 1), patch)))
-    return result
+    factors = _subdivision(field) if subdivide else np.ones(3, int)
+    whole = _inverted(there, grid, np.zeros(3, int), np.array(grid.shape) - 1, factors, progress.part(0, 0.5))
+    if not subdivide:
+        return [fields.to_world(whole)]
+    scale, back = whole.values.new_tensor(factors[:, None]), _mapping(whole.values)
+
+    def round_trip(index: Tensor) -> Tensor:
+        return back(there(index).mul_(scale)).div_(scale)
+
+    box = _worst_box(round_trip, grid, factors)
+    patches = [] if box is None else [_inverted(round_trip, grid, *box, progress.part(0.5, 1))]
+    return [fields.to_world(part) for part in (whole, *patches)]
+
+
+def _subdivision(field: DisplacementField) -> np.ndarray:
+    """As the field itself is saved; and at least in halves if it bends all over, so that no patch could cover it."""
+    factors = field.subdivision_needed()
+    halved = np.maximum(factors, 2)
+    bends_all_over = (field.bends_mm(80) / field.grid.spacing_mm / factors).mean() > 2 * _GOAL
+    return halved if bends_all_over and halved.prod() * field.grid.voxel_count <= _MOST_NODES else factors
+
+
+def _inverted(
+    mapping: Mapping, grid: Grid, start: np.ndarray, cells: np.ndarray, factors: np.ndarray, progress: Progress
+) -> Raster:
+    """The inverse's displacement over a box of subdivided cells of a grid; zero at the rim of the box."""
+    fine = grid.region(start, cells * factors + 1, 1 / factors)
+    displacement = torch.zeros(3, *fine.shape)
+    inner = (slice(None), *[slice(1, -1)] * 3)
+    targets = index_grid(fine.shape, displacement, fine.index_to(grid))[inner]
+    displacement[inner] = (_solve(mapping, targets, progress) - targets) * targets.new_tensor(factors).view(3, 1, 1, 1)
+    return Raster(displacement, fine)
 
 
 def _mapping(displacement: Tensor) -> Mapping:
@@ -93,29 +105,16 @@ def _newton(mapping: Mapping, targets: Tensor) -> Tensor:
     return result
 
 
-def _worst_boxes(round_trip: Mapping, nodes: Tensor) -> list[tuple[np.ndarray, np.ndarray, float]]:
-    """Separate boxes of cells in which a round trip misses: first node, number of cells, and the miss over the goal."""
-    probes = (nodes, nodes + 0.5)
-    misses = torch.maximum(*((round_trip(probe) - probe).square_().sum(0) for probe in probes)).sqrt_().numpy() / _GOAL
-    covered = ndimage.maximum_filter(misses > 1, 5)
-    # Fill in boxes until none overlap, since each patch takes the others to be absent.
-    while True:
-        boxes = ndimage.find_objects(ndimage.label(covered)[0])
-        if all(covered[box].all() for box in boxes):
-            break
-        for box in boxes:
-            covered[box] = True
-    boxes.sort(key=lambda box: -np.square(np.maximum(misses[box] - 1, 0)).sum())
-    return [
-        (np.array([side.start for side in box]), np.array(misses[box].shape) - 1, float(misses[box].max()))
-        for box in boxes[:_MOST_PATCHES]
-    ]
-
-
-def _subdivision(cells: np.ndarray, miss: float, spacing_mm: np.ndarray, most_nodes: int) -> np.ndarray:
-    """How many parts to cut each cell into along each axis: more for a larger miss, and across thick slices."""
-    for parts in np.arange(min(np.ceil(miss), 5), 0.4, -0.25):
-        factors = np.rint(parts * np.sqrt(spacing_mm / spacing_mm.min())).clip(1).astype(int)
-        if np.prod(cells * factors + 1) <= most_nodes:
-            return factors
-    return np.ones(3, int)
+def _worst_box(round_trip: Mapping, grid: Grid, factors: np.ndarray) -> tuple[np.ndarray, ...] | None:
+    """The first node, the cells and the subdivision of a patch over most of what a round trip misses by."""
+    probes = index_grid(grid.shape, torch.zeros(())).add_(0.4).flatten(1)
+    excess = (round_trip(probes) - probes).square_().sum(0).sqrt_().sub_(_GOAL).clamp_(min=0).view(grid.shape).numpy()
+    if not excess.any():
+        return None
+    profiles = [np.cumsum(excess.sum(others, float)) for others in ((1, 2), (0, 2), (0, 1))]
+    for left_out, finer in ((0, 4), (0, 3), *((share, 2) for share in (0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3))):
+        first, last = np.array([np.searchsorted(p / p[-1], (left_out + 1e-9, 1 - left_out - 1e-9)) for p in profiles]).T
+        start, stop = np.maximum(first - 1, 0), np.minimum(last + 2, np.array(grid.shape) - 1)
+        if np.prod((stop - start) * factors * finer + 1) <= _MOST_PATCH_NODES:
+            return start, stop - start, factors * finer
+    return None

@@ -53,10 +53,13 @@ def sample(values: Tensor, index: Tensor) -> Tensor:
     return blend.transpose(0, 1).reshape(channels, -1)[:, :count].reshape(channels, *index.shape[1:])
 
 
-def inside(shape: Sequence[int], index: Tensor) -> Tensor:
-    """1 where `index` (3, ...) lies among the voxel centres of an array, falling to 0 one voxel beyond them."""
+def inside(shape: Sequence[int], index: Tensor, rim: Sequence[float] = (0, 0, 0)) -> Tensor:
+    """1 where `index` (3, ...) lies among the voxel centres of an array, falling to 0 one voxel beyond them.
+
+    `rim` moves that edge inwards by a number of voxels along each axis.
+    """
     half = index.new_tensor([(n - 1) / 2 for n in shape]).view(3, *[1] * (index.ndim - 1))
-    return (index - half).abs_().neg_().add_(half + 1).amin(0).clamp_(0, 1)
+    return (index - half).abs_().neg_().add_(half + 1 - index.new_tensor(rim).view(half.shape)).amin(0).clamp_(0, 1)
 
 
 def warp(values: Tensor, displacement: Tensor) -> Tensor:

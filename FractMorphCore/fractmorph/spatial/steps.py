@@ -11,9 +11,10 @@ from scipy import ndimage
 
 from .grid import Grid, affine_matrix, apply_matrix
 
-# Between two nodes, cubic and linear interpolation differ by at most an eighth of the second difference.
-_CUBIC_GAP_PER_SECOND_DIFFERENCE = 0.125
-_LARGEST_CUBIC_GAP_MM = 0.3
+# Beside a bend, cubic and linear interpolation differ by this share of its second difference.
+_CUBIC_GAP_PER_SECOND_DIFFERENCE = 0.074
+_LARGEST_CUBIC_GAP_MM = 0.25
+_MOST_SUBDIVIDED_NODES = 2_500_000
 _NODES_PER_SPLINE_SPAN = 6
 
 
@@ -74,10 +75,26 @@ class DisplacementField:
         return DisplacementField(vectors, self.grid.region(0, vectors.shape[:3], 1 / counts))
 
     def for_any_interpolation(self) -> DisplacementField:
-        """Subdivided where it bends sharply, so that Slicer's cubic reading stays close to ITK's linear one."""
-        bends = [np.abs(np.diff(self.vectors, 2, axis)).max(initial=0) for axis in range(3)]
-        factors = np.ceil(np.array(bends) * _CUBIC_GAP_PER_SECOND_DIFFERENCE / _LARGEST_CUBIC_GAP_MM)
-        return self.subdivided(factors.clip(1, 8).astype(int))
+        """Subdivided if it bends sharply, so that Slicer's cubic reading stays close to ITK's linear one."""
+        return self.subdivided(self.subdivision_needed())
+
+    def bends_mm(self, percentile: float) -> np.ndarray:
+        """A percentile of the length of the second differences, along each axis."""
+        bends = []
+        for axis in range(3):
+            # Every other line along the axis is plenty for a percentile.
+            lines = self.vectors[tuple(slice(None, None, 1 if n == axis else 2) for n in range(3))]
+            second = np.diff(lines, 2, axis)
+            bends.append(np.percentile(np.einsum("...i,...i", second, second), percentile) if second.size else 0)
+        return np.sqrt(bends)
+
+    def subdivision_needed(self) -> np.ndarray:
+        """The factor along each axis. The very sharpest bends are left out, since each would multiply the whole file."""
+        bends = self.bends_mm(99.95)
+        factors = np.ceil(bends * _CUBIC_GAP_PER_SECOND_DIFFERENCE / _LARGEST_CUBIC_GAP_MM).clip(1, 6).astype(int)
+        while factors.max() > 1 and factors.prod() * self.grid.voxel_count > _MOST_SUBDIVIDED_NODES:
+            factors[np.where(factors > 1, bends / factors, np.inf).argmin()] -= 1
+        return factors
 
 
 @dataclass(frozen=True, eq=False)

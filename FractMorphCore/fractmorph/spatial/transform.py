@@ -15,6 +15,8 @@ from .grid import Grid
 from .images import ImageT, Segmentation
 from .steps import Affine, DisplacementField, Spline, Step
 
+_POLISHING_STEPS, _POLISHING_RATE = 20, 0.7
+
 
 @dataclass(frozen=True, eq=False)
 class Transform:
@@ -74,8 +76,11 @@ class Transform:
         """This transform, followed by another."""
         return Transform(self.steps + other.steps)
 
-    def inverse(self, progress: Progress = SILENT) -> Transform:
-        """The opposite mapping. Fields are inverted numerically, which needs torch."""
+    def inverse(self, progress: Progress = SILENT, *, subdivide: bool = True) -> Transform:
+        """The opposite mapping. Fields are inverted numerically, which needs torch.
+
+        Without `subdivide` they keep their nodes, which is quicker and smaller, and good enough for warping labels.
+        """
         steps: list[Step] = []
         for step in reversed(self.steps):
             if isinstance(step, Affine):
@@ -83,7 +88,7 @@ class Transform:
             else:
                 from .inverse import invert_field
 
-                steps.extend(invert_field(step.as_field() if isinstance(step, Spline) else step, progress))
+                steps.extend(invert_field(step.as_field() if isinstance(step, Spline) else step, progress, subdivide))
         return Transform(tuple(steps))
 
     def map_points(self, points: ArrayLike) -> np.ndarray:
@@ -92,6 +97,15 @@ class Transform:
         for step in self.steps:
             mapped = step.map_points(mapped)
         return mapped
+
+    def unmap_points(self, points: ArrayLike) -> np.ndarray:
+        """The points that map to these. Solved point by point, so more exact than `inverse().map_points`."""
+        rough = self.inverse(subdivide=False)
+        goal = rough.map_points(points)
+        found = goal.copy()
+        for _ in range(_POLISHING_STEPS):
+            found += _POLISHING_RATE * (goal - rough.map_points(self.map_points(found)))
+        return found
 
     def flattened(self, grid: Grid) -> DisplacementField:
         """All the steps as one field on a grid."""

@@ -1,0 +1,66 @@
+"""The displacement from the reference frame to every other, each started from its neighbour's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from ..models.model import Model
+from ..progress import Progress
+from ..registration.intensities import Scan
+from ..registration.predict import blend, predict
+from ..registration.refine import Problem, refine
+from ..registration.schedule import cine_schedule
+from ..settings import TrackingSettings
+from ..spatial import fields
+from ..spatial.raster import Raster
+
+# Weights that fit a parabola through five frames: they take out jitter and keep the height of the peak.
+_PARABOLA = np.array([-3, 12, 17, 12, -3]) / 35
+_FEWEST_FRAMES_TO_SMOOTH = 12
+
+
+def follow(frames: Sequence[Scan], settings: TrackingSettings, progress: Progress) -> list[Raster]:
+    """A field for each frame; the reference's is zero.
+
+    Every frame is matched with the reference itself, so that errors do not add up. The two chains that leave the
+    reference forwards and backwards in time meet half a cycle away, so the cycle closes.
+    """
+    count, reference = len(frames), settings.reference_frame
+    levels = cine_schedule(frames[reference].grid, settings.preset)
+    solved: dict[int, Raster] = {}
+    for direction, length in ((1, count // 2), (-1, (count - 1) // 2)):
+        field = None
+        for number in (reference + direction * np.arange(1, length + 1)) % count:
+            # A start this close needs no eagerness, which would take flowing blood's changing brightness for motion.
+            problem = Problem(frames[reference], frames[number], np.eye(4), "ncc", settings.smoothness, eagerness=0)
+            part = progress.part(len(solved) / (count - 1), (len(solved) + 1) / (count - 1))
+            field = solved[int(number)] = refine(problem, levels, part, field)
+    return _closed(solved, count, reference)
+
+
+def follow_with_model(frames: Sequence[Scan], reference: int, model: Model, progress: Progress) -> list[Raster] | None:
+    """The same from a model's predictions; None if it does not find its anatomy."""
+    solved: dict[int, Raster] = {}
+    window = None
+    for number in sorted(set(range(len(frames))) - {reference}, key=lambda n: -min((n - reference) % len(frames), (reference - n) % len(frames))):
+        part = progress.part(len(solved) / (len(frames) - 1), (len(solved) + 1) / (len(frames) - 1))
+        predicted = predict(model, frames[reference], frames[number], np.eye(4), part, window)
+        if predicted is None:
+            return None
+        window, solved[number] = predicted.window, blend(predicted, None, frames[reference].grid)
+    return _closed(solved, len(frames), reference)
+
+
+def _closed(solved: dict[int, Raster], count: int, reference: int) -> list[Raster]:
+    """All frames on one grid, smoothed around the cycle."""
+    grid = max((field.grid for field in solved.values()), key=lambda grid: grid.voxel_count)
+    values = {number: fields.on_parallel(field, grid).values for number, field in solved.items()}
+    still = torch.zeros_like(next(iter(values.values())))
+    cycle = [values.get(number, still) for number in range(count)]
+    if count >= _FEWEST_FRAMES_TO_SMOOTH:
+        cycle = [sum((w * cycle[(n + k) % count] for k, w in enumerate(_PARABOLA.tolist(), -2)), still) for n in range(count)]
+        cycle[reference] = still
+    return [Raster(field, grid) for field in cycle]

@@ -1,0 +1,93 @@
+"""The folder that a tracking is saved as."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import SimpleITK as sitk
+
+from .. import io
+from ..files import own_record, replaceable, staged_in
+from ..io.tables import write_table
+from ..progress import Progress
+from ..spatial import Grid
+from ..version import __version__
+from .plots import plot_curves, plot_strain_maps
+
+if TYPE_CHECKING:
+    from .tracking import Tracking
+
+FORMAT_VERSION = 1
+RECORD = "tracking.json"
+_NAMES = re.compile(
+    r"tracking\.json|frame_\d+\.h5|(volumes|ejection_fraction|strain)\.csv|(curves|strain_maps)\.png"
+    r"|(labels|strain_radial|strain_circumferential)\.nii\.gz"
+)
+
+
+def save_tracking(tracking: Tracking, folder: Path, progress: Progress) -> None:
+    earlier = earlier_tracking(folder, tracking.paths.values())
+    with staged_in(folder) as draft:
+        for number, transform in enumerate(tracking.reference_to_frame):
+            progress.report(0.3 * number / len(tracking.reference_to_frame))
+            io.write_transform(transform, draft / f"frame_{number:03}.h5")
+        _write_tables(tracking, draft)
+        grid = tracking.reference.grid
+        if tracking.labels:
+            _write_series([labels.flattened().array for labels in tracking.frame_labels], grid, draft / "labels.nii.gz")
+            progress.report(0.7)
+            plot_curves(tracking, draft / "curves.png")
+        for name in tracking.strain:
+            _write_series(tracking.strain_maps(name), grid, draft / f"strain_{name}.nii.gz")
+        if tracking.strain:
+            plot_strain_maps(tracking, draft / "strain_maps.png")
+        record = {
+            "format_version": FORMAT_VERSION,
+            "versions": {"fractmorph": __version__},
+            "inputs": {name: str(path) for name, path in tracking.paths.items()},
+            "settings": asdict(tracking.settings),
+            "myocardium": tracking.myocardium and tracking.myocardium.title,
+            "ejection_fraction_pct": {s.title: percent for s, percent in tracking.ejection_fraction_pct.items()},
+            "peak_strain": tracking.peak_strain,
+            "seconds": {"track": round(tracking.seconds, 3)},
+            "notes": tracking.notes,
+            "warnings": tracking.warnings,
+            "files": sorted(path.name for path in draft.iterdir()),
+        }
+        (draft / RECORD).write_text(json.dumps(record, indent=2, ensure_ascii=False), encoding="utf-8")
+        progress.report(1)
+        for path in earlier:
+            path.unlink()
+
+
+def earlier_tracking(folder: Path, inputs: Iterable[Path]) -> list[Path]:
+    """The files of an earlier tracking in a folder. Raises `InputError` if saving there would overwrite anything else."""
+    record = own_record(folder / RECORD)
+    return replaceable(folder, _NAMES.fullmatch, [RECORD, *record["files"]] if record else [], inputs)
+
+
+def _write_tables(tracking: Tracking, folder: Path) -> None:
+    frames, volumes = range(len(tracking.reference_to_frame)), tracking.volumes_ml
+    rows = ((frame, segment.title, round(ml[frame], 3)) for frame in frames for segment, ml in volumes.items())
+    write_table(folder / "volumes.csv", ("frame", "label", "volume_ml"), rows)
+    write_table(
+        folder / "ejection_fraction.csv",
+        ("label", "largest_frame", "largest_ml", "smallest_frame", "smallest_ml", "ejection_fraction_pct"),
+        (
+            (s.title, ml.argmax(), round(ml.max(), 3), ml.argmin(), round(ml.min(), 3), round(percent, 2))
+            for s, percent in tracking.ejection_fraction_pct.items()
+            for ml in [volumes[s]]
+        ),
+    )
+    curves = zip(*(curve.round(5) + 0 for curve in tracking.strain.values()), strict=True)
+    write_table(folder / "strain.csv", ("frame", "radial", "circumferential"), ((n, *row) for n, row in enumerate(curves)))
+
+
+def _write_series(arrays: Iterable[np.ndarray], grid: Grid, path: Path) -> None:
+    io.write_image(sitk.JoinSeries([grid.sitk_image(array) for array in arrays]), path)

@@ -1,0 +1,67 @@
+"""Tracking a cine series."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import io
+from ..devices import choose_device
+from ..errors import InputError
+from ..files import paths_among
+from ..models import find_model
+from ..models.model import load_model
+from ..progress import CancelCallback, Progress, ProgressCallback
+from ..registration.intensities import prepare
+from ..settings import TrackingSettings
+from ..spatial import Transform, fields
+from ..spatial.folds import unfolded
+from .motion import follow, follow_with_model
+from .structures import find_myocardium
+from .tracking import Tracking
+
+
+@torch.no_grad()
+def track(
+    cine: io.CineSource,
+    *,
+    labels: io.LabelsSource | None = None,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCallback | None = None,
+    **keywords: Any,
+) -> Tracking:
+    """Follow one heartbeat from its reference frame, whose segmentation `labels` is. There is no linear alignment.
+
+    The keywords are the fields of `TrackingSettings`. The labels are only carried along; they never steer.
+    """
+    settings, whole, started = TrackingSettings(**keywords), Progress(progress, cancel, "Tracking"), time.perf_counter()
+    frames = io.read_cine(cine)
+    if settings.reference_frame >= len(frames):
+        raise InputError(f"There is no frame {settings.reference_frame}: the frames count from 0 to {len(frames) - 1}.")
+    structures = None
+    if labels is not None:
+        given = io.read_segmentation(labels)
+        structures = Transform().warp_segmentation(given, frames[0].grid)
+        if not any(layer.array.any() for layer in structures.layers):
+            raise InputError(f"No label of {given.name} lies on the cine series. Check that the two belong together.")
+    myocardium = find_myocardium(structures, settings.myocardium)
+    device = choose_device(settings.device)
+    scans = [prepare(frame, device) for frame in frames]
+    motion, warnings = None, []
+    if settings.model is not None:
+        model = load_model(find_model(settings.model), device)
+        motion = follow_with_model(scans, settings.reference_frame, model, whole.part(0, 0.9))
+        if motion is None:
+            warnings.append(f"The model '{model.card.name}' does not fit this series, so it was tracked without it.")
+    transforms = []
+    for field in motion or follow(scans, settings, whole.part(0, 0.9)):
+        moves = bool(field.values.any())
+        transforms.append(Transform((fields.to_world(unfolded(fields.faded(field))),) if moves else ()))
+        whole.report(0.9 + 0.1 * len(transforms) / len(frames))
+    notes = list(dict.fromkeys([*frames[0].notes, *scans[settings.reference_frame].notes]))
+    paths: dict[str, Path] = paths_among({"cine": cine, "labels": labels})
+    seconds = time.perf_counter() - started
+    return Tracking(transforms, frames[settings.reference_frame], structures, myocardium, settings, paths, notes, warnings, seconds)

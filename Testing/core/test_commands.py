@@ -1,0 +1,164 @@
+"""The command line and the files that it writes."""
+
+import csv
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from dicom_files import PATIENT, write_slices
+from phantoms import CENTRE, SHIFT_MM, labelled_points, phantom, phantom_grid, shifted
+
+import fractmorph
+from fractmorph import io
+from fractmorph.cli import main
+from fractmorph.spatial import Landmarks, Volume
+
+FIXED, FIXED_LABELS = phantom()
+MOVING, MOVING_LABELS = shifted()
+POINTS = labelled_points(FIXED_LABELS)[::50]
+
+
+def run(*arguments):
+    return main([str(argument) for argument in arguments])
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """A DICOM series, a NIfTI file, their labels, and their registration in `out`."""
+    folder = tmp_path_factory.mktemp("study") / "Pintér 患者" / "a b"
+    write_slices(FIXED, folder / "fixed")
+    for name, image in {"moving": MOVING, "fixed_labels": FIXED_LABELS, "moving_labels": MOVING_LABELS}.items():
+        io.write_image(image, folder / f"{name}.nii.gz")
+    assert run("register", folder / "fixed", folder / "moving.nii.gz", "-o", folder / "out", *labels(folder)) == 0
+    return folder
+
+
+def labels(folder):
+    return "--fixed-labels", folder / "fixed_labels.nii.gz", "--moving-labels", folder / "moving_labels.nii.gz"
+
+
+def test_simpleitk_reads_the_transforms_and_reproduces_the_warped_image(study):
+    there, back = (sitk.ReadTransform(str(study / "out" / name)) for name in ("transform.h5", "inverse.h5"))
+    mapped = [there.TransformPoint(point) for point in POINTS.tolist()]
+    assert np.linalg.norm(mapped - POINTS - SHIFT_MM, axis=1).mean() < 0.5
+    np.testing.assert_allclose([back.TransformPoint(point) for point in mapped], POINTS, atol=0.1)
+    warped = sitk.ReadImage(str(study / "out" / "warped.nii.gz"))
+    np.testing.assert_allclose(sitk.GetArrayFromImage(warped), sitk.GetArrayFromImage(sitk.Resample(MOVING.to_sitk(), warped, there)), atol=0.05)
+
+
+def test_the_record_says_what_was_done_and_no_output_names_the_patient(study):
+    record = json.loads((study / "out" / "result.json").read_bytes())
+    assert (record["format_version"], record["settings"]["preset"]) == (1, "balanced")
+    assert {"align", "refine"} <= set(record["seconds"])
+    assert record["scores"]["dice_after"] > 0.9
+    assert {"metrics.csv", "warped_labels.nii.gz"} <= set(record["files"])
+    assert not any(PATIENT.encode() in path.read_bytes() for path in (study / "out").iterdir())
+
+
+def test_evaluate_repeats_the_scores_of_register(study, tmp_path, capsys):
+    assert run("evaluate", study / "out" / "transform.h5", *labels(study), "-o", tmp_path / "m.csv") == 0
+    assert "HD95 is the larger" in capsys.readouterr().out
+    again, first = (
+        [float(row["dice_after"]) for row in csv.DictReader(path.read_text().splitlines())]
+        for path in (tmp_path / "m.csv", study / "out" / "metrics.csv")
+    )
+    assert again == pytest.approx(first, abs=1e-3)
+
+
+@pytest.mark.parametrize(("to", "source", "target"), [("fixed", "moving", FIXED_LABELS), ("moving", "fixed", MOVING_LABELS)])
+def test_apply_carries_labels_both_ways_without_blending_them(study, tmp_path, to, source, target):
+    assert run("apply", study / "out" / "transform.h5", study / f"{source}_labels.nii.gz", "--to", to, "-o", tmp_path / "l.nrrd") == 0
+    assert fractmorph.evaluate(target, tmp_path / "l.nrrd").mean("dice_after") > 0.9
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint16])
+def test_apply_keeps_a_doses_values_on_its_own_grid(study, tmp_path, dtype):
+    grid = phantom_grid((13, 11, 15), (4, 4, 4))
+
+    def dose(points):
+        return 6012.5 * np.exp(-np.square((points - CENTRE) / 40).sum(-1))
+
+    io.write_image(Volume(dose(grid.points()).astype(dtype), grid), tmp_path / "dose.nrrd")
+    assert run("apply", study / "out" / "transform.h5", tmp_path / "dose.nrrd", "-o", tmp_path / "d.nrrd") == 0
+    carried, inner = io.read_volume(tmp_path / "d.nrrd"), (slice(3, -3),) * 3
+    assert carried.grid.matches(grid)
+    assert carried.array.dtype == dtype
+    np.testing.assert_allclose(carried.array[inner], dose(grid.points() + SHIFT_MM)[inner], rtol=0.02)
+
+
+def test_apply_carries_points_there_and_back_even_beyond_the_image(study, tmp_path):
+    points = np.concatenate([POINTS, CENTRE + np.random.default_rng(0).uniform(-70, 70, (200, 3))])
+    io.write_landmarks(Landmarks(points, ("p",) * len(points)), tmp_path / "a.csv")
+    assert run("apply", study / "out" / "transform.h5", tmp_path / "a.csv", "--to", "moving", "-o", tmp_path / "b.mrk.json") == 0
+    assert run("apply", study / "out" / "transform.h5", tmp_path / "b.mrk.json", "-o", tmp_path / "c.csv") == 0
+    np.testing.assert_allclose(io.read_landmarks(tmp_path / "b.mrk.json").points[: len(POINTS)], POINTS + SHIFT_MM, atol=1)
+    np.testing.assert_allclose(io.read_landmarks(tmp_path / "c.csv").points, points, atol=0.01)
+
+
+def test_apply_exports_one_flat_field(study, tmp_path):
+    assert run("apply", study / "out" / "transform.h5", "--reference", study / "fixed", "-o", tmp_path / "f.nrrd") == 0
+    field = sitk.ReadImage(str(tmp_path / "f.nrrd"))
+    assert field.GetSize() == FIXED.to_sitk().GetSize()
+    np.testing.assert_allclose(sitk.GetArrayFromImage(field)[FIXED_LABELS.array > 0].mean(0), (-4, 3, 5), atol=0.3)
+
+
+def test_no_input_or_foreign_file_is_overwritten(study, tmp_path, capsys):
+    moving, transform = study / "moving.nii.gz", study / "out" / "transform.h5"
+    (tmp_path / "transform.h5").write_text("from elastix")
+    for arguments, message in (
+        (("register", moving, moving, "-o", tmp_path), "not an earlier result"),
+        (("register", moving, study / "out" / "warped.nii.gz", "-o", study / "out"), "overwrite the input"),
+        (("apply", transform, moving, "-o", moving, "--overwrite"), "also an input"),
+        (("apply", transform, "-o", tmp_path / "transform.h5"), "exists already"),
+    ):
+        assert run(*arguments) == 1
+        assert message in capsys.readouterr().err
+    assert (tmp_path / "transform.h5").read_text() == "from elastix"
+
+
+def test_a_failed_save_leaves_the_earlier_result_and_a_good_one_leaves_nothing_stale(tmp_path, monkeypatch):
+    fractmorph.register(FIXED, MOVING, refine=False, fixed_labels=FIXED_LABELS, moving_labels=MOVING_LABELS).save(tmp_path)
+    earlier, second = {path: path.read_bytes() for path in tmp_path.iterdir()}, fractmorph.register(FIXED, FIXED)
+
+    def disk_full(*_):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sitk, "WriteImage", disk_full)
+        with pytest.raises(OSError, match="No space"):
+            second.save(tmp_path)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == earlier
+    second.save(tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {"transform.h5", "inverse.h5", "warped.nii.gz", "result.json"}
+
+
+def test_a_fault_is_one_line_with_exit_code_1(tmp_path):
+    (tmp_path / "broken.nii").write_text("not a scan")
+    command = [sys.executable, "-m", "fractmorph", "register", "broken.nii", "broken.nii", "-o", "out"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, "", 1)
+    assert "broken.nii is damaged" in done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("statement", "unwanted"),
+    [
+        ("from fractmorph.cli.parser import build_parser; build_parser()", {"torch", "numpy", "SimpleITK", "rich"}),
+        ("import fractmorph; fractmorph.shipped_models(); fractmorph.evaluate; fractmorph.apply", {"torch", "safetensors", "nibabel"}),
+    ],
+)
+def test_light_work_imports_nothing_heavy(statement, unwanted):
+    code = f"{statement}; import sys; print(*sys.modules)"
+    assert not unwanted & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def test_the_demo_recovers_its_known_deformation(tmp_path, capsys):
+    assert run("demo", "-o", tmp_path) == 0
+    words = next(line for line in capsys.readouterr().out.splitlines() if "known deformation" in line).split()
+    assert float(words[-3]) < float(words[-6]) / 4
+    assert json.loads((tmp_path / "result.json").read_bytes())["scores"]["dice_after"] > 0.95
+    assert (tmp_path / "phantom" / "moving_labels.nii.gz").exists()

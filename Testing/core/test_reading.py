@@ -1,0 +1,213 @@
+"""Images, labels and points as people really have them."""
+
+import json
+
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from dicom_files import write_slices
+from hypothesis import given
+from phantoms import oblique_grid, phantom
+from strategies import grids
+
+from fractmorph import InputError, io
+from fractmorph.spatial import LPS_TO_RAS, Landmarks, Volume
+
+SCAN, LABELS = phantom(oblique_grid())
+RAS_AFFINE = (LPS_TO_RAS @ SCAN.grid.index_to_world)[:, [2, 1, 0, 3]]
+
+
+@given(grid=grids())
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.nii", "a.nrrd", "a.mha", "A.NII.GZ"])
+def test_an_image_comes_back_as_it_was_written(tmp_path_factory, name, grid):
+    volume = Volume(np.random.default_rng(0).integers(-900, 900, grid.shape, np.int16), grid)
+    path = tmp_path_factory.mktemp("image") / "Pintér 患者" / "a b" / name
+    io.write_image(volume, path)
+    read = io.read_volume(path)
+    assert read.grid.matches(grid)
+    assert read.array.dtype == np.int16
+    assert read.notes == ()
+    np.testing.assert_array_equal(read.array, volume.array)
+
+
+def test_nibabel_images_and_mgz_files_lie_where_itk_puts_them(tmp_path):
+    io.write_image(SCAN, tmp_path / "a.nii")
+    nibabel.save(nibabel.MGHImage(SCAN.array.T, RAS_AFFINE), tmp_path / "a.mgz")
+    for source in (nibabel.load(tmp_path / "a.nii"), tmp_path / "a.mgz", SCAN.to_sitk()):
+        read = io.read_volume(source)
+        assert read.grid.matches(SCAN.grid)
+        np.testing.assert_array_equal(read.array, SCAN.array)
+
+
+def test_conflicting_headers_are_read_as_itk_reads_them_with_a_note(tmp_path):
+    image = nibabel.Nifti1Image(SCAN.array.T, None)
+    image.set_qform(RAS_AFFINE, 1)
+    image.set_sform(RAS_AFFINE + 30 * np.eye(4, k=3), 1)
+    nibabel.save(image, tmp_path / "a.nii")
+    read = io.read_volume(tmp_path / "a.nii")
+    np.testing.assert_allclose(read.grid.index_to_world[:3, 3], sitk.ReadImage(str(tmp_path / "a.nii")).GetOrigin())
+    assert "disagree. The sform was used" in read.notes[0]
+
+
+def test_an_sform_without_spacing_gets_the_headers_voxel_sizes(data):
+    path = data / "formats" / "sform_without_spacing.nii"
+    read = io.read_volume(path)
+    np.testing.assert_allclose(read.grid.spacing_mm, (10, 1.5625, 1.5625))
+    assert "1.562 × 1.562 × 10 mm were used" in read.notes[0]
+    assert io.read_volume(nibabel.load(path)).grid.matches(read.grid)
+
+
+def sheared(tmp_path, amount):
+    nibabel.save(nibabel.Nifti1Image(SCAN.array.T, RAS_AFFINE @ (np.eye(4) + amount * np.eye(4, k=1) * [0, 1, 0, 0])), tmp_path / "s.nii")
+    return tmp_path / "s.nii"
+
+
+def test_a_trace_of_shear_is_accepted_with_a_note(tmp_path):
+    read = io.read_volume(sheared(tmp_path, 1e-3))
+    np.testing.assert_allclose(read.grid.corners(), SCAN.grid.corners(), atol=0.1)
+    assert "shear" in read.notes[0]
+
+
+def test_real_shear_is_refused_by_name(tmp_path):
+    path = sheared(tmp_path, 0.27)
+    for source in (path, nibabel.load(path)):
+        with pytest.raises(InputError, match="sheared"):
+            io.read_volume(source)
+
+
+def test_a_fourth_axis_is_dropped_or_pointed_to_tracking(tmp_path):
+    for frames in (1, 20):
+        nibabel.save(nibabel.Nifti1Image(np.repeat(SCAN.array.T[..., None], frames, 3), RAS_AFFINE), tmp_path / f"{frames}.nii")
+    np.testing.assert_array_equal(io.read_volume(tmp_path / "1.nii").array, SCAN.array)
+    with pytest.raises(InputError, match=r"20 time frames.*fractmorph track"):
+        io.read_volume(tmp_path / "20.nii")
+
+
+def test_colour_becomes_grey_with_a_note():
+    read = io.read_volume(SCAN.grid.sitk_image(np.broadcast_to(np.uint8([30, 60, 120]), (*SCAN.grid.shape, 3))))
+    assert (read.array == 70).all()
+    assert "grey" in read.notes[0]
+
+
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.nii", "a.nrrd", "a.mha"])
+@pytest.mark.parametrize("kept", [0, 0.01, 0.6])
+def test_a_truncated_file_is_refused_by_name(tmp_path, name, kept):
+    path = tmp_path / name
+    io.write_image(SCAN, path)
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(InputError, match=f"{name} is .*damaged"):
+        io.read_volume(path)
+
+
+def test_a_huge_header_is_refused_before_reading(tmp_path):
+    (tmp_path / "huge.mha").write_text("NDims = 3\nDimSize = 100000 100000 100000\nElementType = MET_SHORT\nElementDataFile = LOCAL\n")
+    with pytest.raises(InputError, match=r"huge\.mha is 100000 × 100000 × 100000"):
+        io.read_volume(tmp_path / "huge.mha")
+
+
+def test_things_that_are_not_images_are_refused(tmp_path):
+    (tmp_path / "notes.docx").write_text("hello")
+    faults = {"does not exist": tmp_path / "no.nii", "not an image": tmp_path / "notes.docx", "no DICOM": tmp_path, "not as ndarray": SCAN.array}
+    for message, source in faults.items():
+        with pytest.raises(InputError, match=message):
+            io.read_volume(source)
+
+
+def test_a_dicom_series_is_read_from_its_folder_or_from_one_file(tmp_path):
+    write_slices(SCAN, tmp_path)
+    expected = Volume(SCAN.array.astype(np.int16), SCAN.grid).in_standard_order()
+    for source in (tmp_path, next(tmp_path.iterdir())):
+        read = io.read_volume(source).in_standard_order()
+        assert read.grid.matches(expected.grid)
+        np.testing.assert_array_equal(read.array, expected.array)
+
+
+@pytest.mark.parametrize(
+    ("writes", "message"),
+    [([{"skip": [5]}], "missing slice"), ([{"tilt_mm": 0.5}], "gantry tilt"), ([{}, {"series": 2}], "2 DICOM series"), ([{}, {"frame": 1}], "several images at one place")],
+)
+def test_an_irregular_dicom_series_is_never_straightened(tmp_path, writes, message):
+    for options in writes:
+        write_slices(SCAN, tmp_path, **options)
+    with pytest.raises(InputError, match=message):
+        io.read_volume(tmp_path)
+
+
+def test_a_real_dicom_series(data):
+    assert io.read_volume(data / "formats" / "CTHeadAxialDicom").grid.shape == (93, 64, 64)
+
+
+def test_labels_may_be_floats_but_not_fractions():
+    assert [s.value for s in io.read_segmentation(LABELS.grid.sitk_image(LABELS.array * np.float32(7))).segments] == [7, 14, 21]
+    with pytest.raises(InputError, match="whole numbers"):
+        io.read_segmentation(SCAN.to_sitk())
+
+
+def test_overlapping_segments_keep_their_names_colours_and_overlap(data, tmp_path):
+    original = io.read_segmentation(data / "formats" / "seg" / "SegmentationOverlapping.seg.nrrd")
+    io.write_segmentation(original, tmp_path / "copy.seg.nrrd")
+    copy = io.read_segmentation(tmp_path / "copy.seg.nrrd")
+    assert copy.segments[0].name == "ribs"
+    assert [(s, s.properties["Color"]) for s in copy.segments] == [(s, s.properties["Color"]) for s in original.segments]
+    assert all(np.array_equal(copy.mask(s), original.mask(s)) for s in copy.segments)
+    assert sum(copy.mask(s).astype(int) for s in copy.segments).max() == 2
+    with pytest.raises(InputError, match="overlap"):
+        io.write_segmentation(original, tmp_path / "copy.nii.gz")
+
+
+def test_a_segmentation_that_slicer_cropped_gets_its_reference_grid_back(tmp_path):
+    cropped = LABELS.to_sitk()[2:15, 3:14, 1:12]
+    extent = "".join(f"0;{n - 1};" for n in LABELS.to_sitk().GetSize())
+    cropped.SetMetaData("Segmentation_ReferenceImageExtentOffset", "2 3 1")
+    cropped.SetMetaData("Segmentation_ConversionParameters", f"Reference image geometry|{'1;' * 16}{extent}|About&")
+    sitk.WriteImage(cropped, str(tmp_path / "a.seg.nrrd"))
+    assert io.read_segmentation(tmp_path / "a.seg.nrrd").grid.matches(LABELS.grid)
+
+
+def test_an_empty_mask_is_refused_by_name():
+    with pytest.raises(InputError, match="nothing in the fixed mask"):
+        io.read_mask(LABELS.to_sitk() * 0, "the fixed mask")
+
+
+def test_a_slicer_roi_is_a_mask(tmp_path):
+    roi = {"type": "ROI", "coordinateSystem": "RAS", "center": [1, 2, 3], "size": [10, 20, 30], "orientation": [0, -1, 0, 1, 0, 0, 0, 0, 1]}
+    (tmp_path / "box.mrk.json").write_text(json.dumps({"markups": [roi]}))
+    corners = io.read_mask(tmp_path / "box.mrk.json").grid.corners()
+    np.testing.assert_allclose([corners.min(0), corners.max(0)], [(-11, -7, -12), (9, 3, 18)])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "label,l,p,s\napex,1.5,-2,3\n"),
+        ("a.csv", "\ufeffMy points\r\n\r\nLabel;R;A;S\r\napex;-1,5;2;3\r\n;;;\r\n"),
+        ("a.fcsv", "# CoordinateSystem = 0\nid,-1.5,2,3,0,0,0,1,1,1,0,apex,,\n"),
+        ("a.fcsv", "# CoordinateSystem = LPS\nid,1.5,-2,3,0,0,0,1,1,1,0,apex,,\n"),
+        ("a.txt", "point\n1\n1.5 -2 3\n"),
+    ],
+)
+def test_landmarks_in_every_format_are_lps(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    assert io.read_landmarks(tmp_path / name).points.tolist() == [[1.5, -2, 3]]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.mrk.json"])
+def test_landmarks_come_back_as_they_were_written(tmp_path, name):
+    io.write_landmarks(Landmarks(np.array([[1.25, -2, 3], [4, 5, 6]]), ("007", "a, b")), tmp_path / name)
+    read = io.read_landmarks(tmp_path / name)
+    assert (read.labels, read.points.tolist()) == (("007", "a, b"), [[1.25, -2, 3], [4, 5, 6]])
+
+
+def test_landmarks_in_voxels_need_their_image(tmp_path):
+    (tmp_path / "a.txt").write_text("index\n1\n3 2 1\n")
+    np.testing.assert_allclose(io.read_landmarks(tmp_path / "a.txt", grid=SCAN.grid).points, [SCAN.to_sitk().TransformIndexToPhysicalPoint((3, 2, 1))])
+    with pytest.raises(InputError, match="need their image"):
+        io.read_landmarks(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize(("text", "message"), [("x,y,z\n1,2,3\n", "LPS or RAS"), ("l,p,s\n1,2,3\n1,,3\n", "Line 3"), ("l,p,s\n", "at least one")])
+def test_unclear_landmarks_are_refused_with_the_cause(tmp_path, text, message):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        io.read_landmarks(tmp_path / "a.csv")

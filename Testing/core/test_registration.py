@@ -1,0 +1,280 @@
+"""The whole pipeline on phantoms whose motion is known."""
+
+import numpy as np
+import pytest
+import torch
+from phantoms import (
+    CENTRE,
+    SHIFT_MM,
+    about_centre,
+    bend,
+    error_mm,
+    labelled_points,
+    phantom,
+    phantom_grid,
+    rotation,
+    shifted,
+)
+
+import fractmorph
+from fractmorph import Cancelled, InputError
+from fractmorph.spatial import DisplacementField, Grid, LabelMap, Transform, Volume
+from fractmorph.spatial.grid import affine_matrix, apply_matrix
+
+FIXED, LABELS = phantom()
+SHIFTED = shifted()[0]
+BENT, BENT_LABELS = phantom(to_anatomy=bend)
+POINTS, BENT_POINTS = labelled_points(LABELS), labelled_points(BENT_LABELS)
+
+
+def shift_error(fixed, moving, shift=SHIFT_MM, **options):
+    result = fractmorph.register(fixed, moving, **options)
+    return error_mm(result.fixed_to_moving, POINTS, POINTS + shift).mean()
+
+
+def bend_error(result):
+    """Of a registration of the plain phantom to the bent one."""
+    return error_mm(result.fixed_to_moving, BENT_POINTS, bend(BENT_POINTS)).mean()
+
+
+def with_values(volume, array):
+    return Volume(array.astype(np.float32), volume.grid)
+
+
+def other_contrast(volume):
+    return with_values(volume, np.interp(volume.array, (0, 250, 450, 700, 1000), (0, 800, 500, 150, 400)))
+
+
+@pytest.mark.parametrize("turn", [None, rotation(30), rotation(30) * [1, -1, 1]], ids=["upright", "oblique", "left-handed"])
+def test_a_shift_is_found_on_any_grid(turn):
+    grid = phantom_grid(turn=turn)
+    assert shift_error(phantom(grid)[0], shifted(grid)[0]) < 0.5
+
+
+def test_the_moving_image_may_have_another_grid():
+    grid = Grid.centred((40, 44, 26), 2 * np.eye(3)[:, [0, 2, 1]], CENTRE)
+    result = fractmorph.register(FIXED, shifted(grid)[0])
+    assert error_mm(result.fixed_to_moving, POINTS, POINTS + SHIFT_MM).mean() < 0.5
+    assert result.warped.grid.matches(FIXED.grid)
+    assert np.corrcoef(result.warped.array.ravel(), FIXED.array.ravel())[0, 1] > 0.98
+
+
+@pytest.mark.parametrize("preset", ["fast", "balanced", "best"])
+def test_a_deformation_is_found_without_folds(preset):
+    result = fractmorph.register(BENT, FIXED, preset=preset, fixed_labels=BENT_LABELS, moving_labels=LABELS)
+    assert bend_error(result) < 0.6
+    assert result.scores.mean("dice_after") > 0.9 > result.scores.mean("dice_before")
+    assert result.scores.jacobian.minimum > 0
+    assert (result.measure, result.warnings) == ("ncc", [])
+    there = result.fixed_to_moving.map_points(BENT_POINTS)
+    assert error_mm(result.moving_to_fixed, there, BENT_POINTS).max() < 0.1
+
+
+def test_voxel_order_does_not_matter():
+    def restored(volume):
+        array = volume.array.transpose(2, 0, 1)[::-1]
+        return Volume(array, Grid.centred(array.shape, volume.grid.steps[:, [2, 0, 1]] * [-1, 1, 1], volume.grid.centre))
+
+    plain, other = (fractmorph.register(*pair).fixed_to_moving for pair in ((BENT, FIXED), map(restored, (BENT, FIXED))))
+    assert error_mm(other, POINTS, plain.map_points(POINTS)).max() < 1e-3
+
+
+def test_an_image_rests_against_itself_and_a_repeat_is_identical():
+    assert error_mm(fractmorph.register(FIXED, FIXED).fixed_to_moving, POINTS, POINTS).max() < 0.05
+    first, second = (fractmorph.register(BENT, FIXED).fixed_to_moving.map_points(POINTS) for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize("axis", [(1, 2, 3), (1, 0, 0), (0, 1, 0), (0, 0, -1), (-1, 1, 0)])
+def test_a_turn_of_30_degrees_far_away_is_found(axis):
+    pose = about_centre(rotation(30, axis), (300, -40, 20))
+    moving = Volume(FIXED.array, Grid(FIXED.grid.shape, pose @ FIXED.grid.index_to_world))
+    assert error_mm(fractmorph.register(FIXED, moving).fixed_to_moving, POINTS, apply_matrix(pose, POINTS)).mean() < 1
+
+
+@pytest.mark.parametrize("cut_side", ["fixed", "moving"])
+def test_half_the_anatomy_may_be_missing(cut_side):
+    away = np.array([300.0, 0, 0])
+    half, whole = phantom_grid((16, 40, 48), centre=CENTRE + np.array((0, 0, 20))), FIXED.grid
+    fixed_grid, moving_grid = (half, whole) if cut_side == "fixed" else (whole, half)
+    moving = shifted(Grid.centred(moving_grid.shape, moving_grid.steps, moving_grid.centre + away), away + SHIFT_MM)[0]
+    result = fractmorph.register(phantom(fixed_grid)[0], moving)
+    shared = POINTS[POINTS[:, 2] > CENTRE[2] + 3]
+    assert error_mm(result.fixed_to_moving, shared, shared + away + SHIFT_MM).mean() < 1
+
+
+@pytest.mark.parametrize(("shape", "spacing"), [((7, 53, 37), (9, 0.9, 2)), ((2, 40, 48), (10, 1, 1.5)), ((1, 40, 48), (1, 1, 1.5))])
+def test_thin_stacks_and_single_slices(shape, spacing):
+    grid, shift = phantom_grid(shape, spacing), np.array([-4.0, 3, 0])
+    fixed, labels = phantom(grid)
+    points = labelled_points(labels)
+    result = fractmorph.register(fixed, shifted(grid, shift)[0])
+    assert error_mm(result.fixed_to_moving, points, points + shift).mean() < 0.5
+    assert result.warped.array.shape == shape
+    assert error_mm(result.moving_to_fixed, points + shift, points).mean() < 0.5
+
+
+def test_missing_values_are_counted_and_left_out():
+    array = np.where(np.random.default_rng(0).random(FIXED.grid.shape) < 0.05, np.nan, SHIFTED.array)
+    array[0, 0, 0] = np.inf
+    result = fractmorph.register(FIXED, with_values(FIXED, array))
+    assert error_mm(result.fixed_to_moving, POINTS, POINTS + SHIFT_MM).mean() < 0.5
+    assert f"{np.count_nonzero(~np.isfinite(array)):,} voxels" in result.notes[0]
+
+
+def test_a_few_very_bright_voxels_do_no_harm():
+    array = SHIFTED.array.copy()
+    array.flat[np.random.default_rng(0).integers(array.size, size=20)] = 100 * array.max()
+    assert shift_error(FIXED, with_values(FIXED, array)) < 0.5
+
+
+@pytest.mark.parametrize("padding", [-2048, -3024])
+def test_a_cts_padding_is_not_anatomy(padding):
+    outside = np.linalg.norm((FIXED.grid.points() - CENTRE)[..., :2] / (33, 19), axis=-1) > 1
+    assert shift_error(*(with_values(v, np.where(outside, padding, 2 * v.array - 1000)) for v in (FIXED, SHIFTED))) < 0.5
+
+
+@pytest.mark.parametrize(("level", "noise"), [(0, 0), (5, 0), (1000, 0.001), (np.nan, 0)])
+def test_a_flat_image_is_refused(level, noise):
+    flat = with_values(FIXED, level + noise * np.random.default_rng(0).standard_normal(FIXED.grid.shape))
+    with pytest.raises(InputError, match="nothing to register in the moving image"):
+        fractmorph.register(FIXED, flat.to_sitk())
+
+
+def test_another_contrast_is_recognised_and_registered():
+    result = fractmorph.register(BENT, other_contrast(FIXED))
+    assert result.measure != "ncc"
+    assert bend_error(result) < 1
+
+
+@pytest.mark.parametrize("measure", ["ncc", "mse", "mind", "mi"])
+def test_every_measure_can_be_forced(measure):
+    result = fractmorph.register(BENT, FIXED, measure=measure)
+    assert result.measure == measure
+    assert bend_error(result) < 1
+
+
+def test_more_smoothness_gives_a_smoother_field():
+    spreads = [fractmorph.register(BENT, FIXED, smoothness=s).scores.jacobian.sd_log for s in (0.5, 1, 4)]
+    assert spreads == sorted(spreads, reverse=True)
+
+
+@pytest.mark.parametrize(("kind", "linear"), [("rigid", rotation(12)), ("affine", rotation(12) * (1.1, 0.92, 1.05))])
+def test_linear_results_are_exact_matrices_of_their_kind(kind, linear):
+    pose = about_centre(linear, SHIFT_MM)
+    found = fractmorph.register(FIXED, phantom(to_anatomy=np.linalg.inv(pose))[0], transform=kind).fixed_to_moving
+    assert error_mm(found, POINTS, apply_matrix(pose, POINTS)).mean() < 0.2
+    assert np.allclose(np.linalg.svd(found.matrix[:3, :3])[1], 1) == (kind == "rigid")
+
+
+def test_stages_can_be_left_out():
+    assert fractmorph.register(BENT, FIXED, refine=False).fixed_to_moving.matrix is not None
+    np.testing.assert_array_equal(fractmorph.register(FIXED, SHIFTED, align=False, refine=False).fixed_to_moving.matrix, np.eye(4))
+
+
+@pytest.mark.parametrize("side", ["fixed", "moving"])
+def test_a_mask_on_another_grid_chooses_which_motion_counts(side):
+    def torn(points):
+        return points - np.where(points[..., 2:] > CENTRE[2], (3, 0, 0), (-3, 0, 0))
+
+    for sign in (1, -1):
+        grid = phantom_grid((7, 10, 20), (4, 4, 4), centre=CENTRE + np.array((0, 0, sign * 20)))
+        mask = {f"{side}_mask": LabelMap(np.ones(grid.shape, np.uint8), grid)}
+        assert shift_error(FIXED, phantom(to_anatomy=torn)[0], (3 * sign, 0, 0), transform="rigid", **mask) < 0.5
+
+
+def test_a_mask_of_one_slice_works_and_one_elsewhere_is_refused():
+    grid = FIXED.grid.region((20, 0, 0), (1, 40, 48))
+    result = fractmorph.register(FIXED, SHIFTED, fixed_mask=LabelMap(np.ones(grid.shape, np.uint8), grid))
+    points = labelled_points(phantom(grid)[1])
+    assert error_mm(result.fixed_to_moving, points, points + SHIFT_MM).mean() < 1
+    with pytest.raises(InputError, match="lies on its image"):
+        fractmorph.register(FIXED, SHIFTED, fixed_mask=LabelMap(np.ones(grid.shape, np.uint8), grid.region(500, grid.shape)))
+
+
+def test_an_initial_transform_gives_a_start_that_no_search_would_find():
+    pose = about_centre(rotation(150), 40)
+    moving = Volume(SHIFTED.array, Grid(FIXED.grid.shape, pose @ FIXED.grid.index_to_world))
+    result = fractmorph.register(FIXED, moving, initial_transform=Transform.linear(pose).to_sitk())
+    assert error_mm(result.fixed_to_moving, POINTS, apply_matrix(pose, POINTS + SHIFT_MM)).mean() < 0.5
+
+
+def test_a_deforming_initial_transform_is_part_of_the_result():
+    points = FIXED.grid.points()
+    rough = Transform((DisplacementField(0.6 * (bend(points) - points), FIXED.grid),))
+    result = fractmorph.register(BENT, FIXED, initial_transform=rough)
+    assert bend_error(result) < 0.5
+    assert result.notes == []
+    with pytest.raises(InputError, match="cannot be rigid"):
+        fractmorph.register(BENT, FIXED, initial_transform=rough, transform="rigid")
+
+
+def test_labels_and_landmarks_are_only_scored_unless_asked_to_steer():
+    """They are set 3 mm from where the images match, so any influence shows."""
+    offset, starts = np.array([3.0, 0, 0]), POINTS[::400]
+    given = {"fixed_labels": LABELS, "moving_labels": shifted(shift=offset)[1], "fixed_landmarks": starts, "moving_landmarks": starts + offset}
+    scored = fractmorph.register(FIXED, FIXED, **given)
+    assert error_mm(scored.fixed_to_moving, POINTS, POINTS).max() < 0.05
+    assert scored.scores.summary()["labels_independent"]
+
+    by_labels = fractmorph.register(FIXED, FIXED, **given, steer_with_labels=True).scores
+    assert by_labels.mean("dice_after") > by_labels.mean("dice_before") + 0.1
+    assert all("not independent" in row["note"] for row in by_labels.rows())
+
+    by_points = fractmorph.register(FIXED, FIXED, **given, steer_with_landmarks=True).scores
+    assert max(by_points.landmarks.after_mm) < 1
+    assert (by_points.summary()["landmarks_independent"], by_points.summary()["labels_independent"]) == (False, True)
+
+
+def test_landmarks_steer_the_alignment_from_any_pose():
+    pose, starts = about_centre(rotation(170), 60), POINTS[::500]
+    moving = Volume(FIXED.array, Grid(FIXED.grid.shape, pose @ FIXED.grid.index_to_world))
+    landmarks = {"fixed_landmarks": starts, "moving_landmarks": apply_matrix(pose, starts)}
+    result = fractmorph.register(FIXED, moving, transform="rigid", steer_with_landmarks=True, **landmarks)
+    assert error_mm(result.fixed_to_moving, POINTS, apply_matrix(pose, POINTS)).max() < 0.2
+
+
+def test_failures_come_with_a_warning():
+    apart = Transform.linear(affine_matrix(np.eye(3), (0, 0, 65)))
+    assert "overlap" in fractmorph.register(FIXED, FIXED, initial_transform=apart, align=False).warnings[0]
+    noise = with_values(FIXED, np.random.default_rng(0).random(FIXED.grid.shape))
+    assert "hardly alike" in fractmorph.register(FIXED, noise).warnings[0]
+    wrong = {"fixed_landmarks": POINTS[::400], "moving_landmarks": POINTS[::400] + 6}
+    assert "less alike" in fractmorph.register(FIXED, FIXED, transform="rigid", steer_with_landmarks=True, **wrong).warnings[0]
+
+
+def test_progress_rises_to_one_and_cancel_stops_the_work():
+    seen = []
+    fractmorph.register(BENT, FIXED, progress=lambda stage, fraction: seen.append((stage, fraction)))
+    fractions = [round(fraction, 9) for _, fraction in seen]
+    assert fractions == sorted(fractions)
+    assert (fractions[0], fractions[-1]) == (0, 1)
+    assert {"Aligning", "Refining"} <= {stage for stage, _ in seen}
+    seen.clear()
+    with pytest.raises(Cancelled):
+        fractmorph.register(BENT, FIXED, progress=lambda *report: seen.append(report), cancel=lambda: len(seen) > 9)
+    assert len(seen) == 10
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"preset": "quick"}, "fast, balanced, best"),
+        ({"smoothness": 0}, "from 0.5 to 4"),
+        ({"refine": "no"}, "True or False"),
+        ({"model": "kidney"}, "neither a model file nor a shipped model"),
+        ({"model": "cardiac", "transform": "rigid"}, "predicts a deformation"),
+        ({"steer_with_labels": True}, "needs the fixed and the moving labels"),
+        ({"fixed_labels": LABELS}, "only one of the two"),
+    ],
+)
+def test_bad_settings_are_refused_with_the_remedy(options, message):
+    with pytest.raises(InputError, match=message):
+        fractmorph.register(FIXED, FIXED, **options)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+def test_cuda_agrees_with_the_cpu():
+    on_cpu, on_gpu = (fractmorph.register(BENT, FIXED, device=device) for device in ("cpu", "auto"))
+    assert on_gpu.device == "cuda"
+    assert error_mm(on_gpu.fixed_to_moving, POINTS, on_cpu.fixed_to_moving.map_points(POINTS)).mean() < 0.05
