@@ -1,9 +1,9 @@
 """A contracting, twisting cylinder whose strain is known in closed form."""
 
 import numpy as np
-from phantoms import phantom_grid
 
 from fractmorph.spatial import LabelMap, Volume
+from phantoms import phantom_grid
 
 INNER_MM, OUTER_MM = 22.0, 33.0
 CAVITY, WALL = 1, 2

@@ -33,7 +33,7 @@ def oblique_grid(shape=(13, 17, 19), left_handed=False):
 
 
 def phantom(grid=None, to_anatomy=None):
-    """A textured body with three labelled blobs. `to_anatomy`, a matrix or a function, maps the grid's points into it."""
+    """A textured body with three labelled blobs. `to_anatomy`, a matrix or function, maps points into it."""
     grid = grid or phantom_grid()
     points = grid.points()
     if to_anatomy is not None:

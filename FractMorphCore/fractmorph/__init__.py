@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .applying import apply
     from .batch import register_batch
     from .cine.track import track
-    from .evaluation import evaluate
+    from .evaluation.scoring import evaluate
     from .models import shipped_models
     from .registration.pipeline import register
     from .registration.result import Result

@@ -13,7 +13,7 @@ from . import io
 from .errors import InputError
 from .files import PathLike
 from .io.landmarks import LANDMARK_SUFFIXES
-from .spatial import Grid, LabelMap, Landmarks, Segmentation, Transform, Volume
+from .spatial import Grid, LabelMap, Landmarks, Segmentation, Volume
 
 
 def apply(

@@ -26,7 +26,7 @@ class HeartPhantom:
 
     @staticmethod
     def fixed_to_moving(points: np.ndarray) -> np.ndarray:
-        """The true motion of points (..., 3): contraction, shortening and twist that fade with distance; and a shift."""
+        """The true motion of points (..., 3): a shift, and contraction and twist that fade with distance."""
         x, y, z = np.moveaxis(points, -1, 0)
         near = np.exp(-(x**2 + y**2 + (z / 2) ** 2) / (2 * _REACH_MM**2))
         across = (x + 1j * y) * (1 - _CONTRACTION * near) * np.exp(1j * _TWIST_RADIANS * near)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fractmorph.errors import InputError
 from fractmorph.evaluation import LandmarkScores, Scores
-from fractmorph.evaluation.evaluate import both_or_neither
+from fractmorph.evaluation.scoring import both_or_neither
 from fractmorph.spatial import Grid
 
 from .Job import Steps

@@ -109,7 +109,10 @@ def large(data, options):
     started = time.perf_counter()
     shape = result.warped.array.shape
     errors = np.linalg.norm(result.fixed_to_moving.map_points(points[0].points) - points[1].points, axis=1)
-    return f"median landmark error {np.median(errors):.2f} mm; {shape} warped in {time.perf_counter() - started:.0f} s", result
+    return (
+        f"median landmark error {np.median(errors):.2f} mm; {shape} warped in {time.perf_counter() - started:.0f} s",
+        result,
+    )
 
 
 CASES = {"head": head, "lung": lung, "cone-beam": cone_beam, "cardiac": cardiac, "large": large}

@@ -5,14 +5,14 @@ import csv
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from cylinder import CAVITY, WALL, beating_cylinder, true_peak_strain
-from dicom_files import write_slices
-from phantoms import phantom_grid, rotation
 
 import fractmorph
+from cylinder import CAVITY, WALL, beating_cylinder, true_peak_strain
+from dicom_files import write_slices
 from fractmorph import InputError, io
 from fractmorph.cli import main
 from fractmorph.spatial import LabelMap
+from phantoms import phantom_grid, rotation
 
 FRAMES, LABELS = beating_cylinder()
 
@@ -73,20 +73,30 @@ def test_a_dicom_series_with_a_lost_image_is_refused(tmp_path):
 
 
 def test_the_command_writes_tables_maps_and_plots_and_replaces_only_its_own(tmp_path, capsys):
-    sitk.WriteImage(sitk.JoinSeries([frame.to_sitk() for frame in FRAMES[3::3] + FRAMES[:1]]), str(tmp_path / "cine.nii"))
+    sitk.WriteImage(
+        sitk.JoinSeries([frame.to_sitk() for frame in FRAMES[3::3] + FRAMES[:1]]), str(tmp_path / "cine.nii")
+    )
     io.write_image(LABELS, tmp_path / "labels.nii.gz")
     out = tmp_path / "out"
     command = ["track", str(tmp_path / "cine.nii"), "--reference-frame", "3", "--preset", "fast"]
     labelled = [*command, "--labels", str(tmp_path / "labels.nii.gz")]
     assert main([*labelled, "-o", str(out)]) == 0
     assert "ejection fraction" in capsys.readouterr().out
-    volumes, strain = (list(csv.DictReader((out / name).read_text().splitlines())) for name in ("volumes.csv", "strain.csv"))
+    volumes, strain = (
+        list(csv.DictReader((out / name).read_text().splitlines())) for name in ("volumes.csv", "strain.csv")
+    )
     assert [(row["frame"], row["label"]) for row in volumes] == [(str(f), str(n)) for f in range(4) for n in (1, 2)]
     assert float(strain[1]["circumferential"]) < -0.1 < 0.1 < float(strain[1]["radial"])
-    assert sitk.ReadImage(str(out / "strain_radial.nii.gz")).GetSize() == sitk.ReadImage(str(out / "labels.nii.gz")).GetSize() == (72, 72, 4, 4)
+    assert (
+        sitk.ReadImage(str(out / "strain_radial.nii.gz")).GetSize()
+        == sitk.ReadImage(str(out / "labels.nii.gz")).GetSize()
+        == (72, 72, 4, 4)
+    )
     assert {"curves.png", "strain_maps.png", "frame_003.h5"} <= {path.name for path in out.iterdir()}
     wall_point = LABELS.grid.centre + np.array((27, 0, 0))
-    assert np.linalg.norm(sitk.ReadTransform(str(out / "frame_001.h5")).TransformPoint(wall_point) - LABELS.grid.centre) == pytest.approx(22.6, abs=1)
+    assert np.linalg.norm(
+        sitk.ReadTransform(str(out / "frame_001.h5")).TransformPoint(wall_point) - LABELS.grid.centre
+    ) == pytest.approx(22.6, abs=1)
 
     assert main([*command, "-o", str(out)]) == 0
     assert not (out / "curves.png").exists()
@@ -109,6 +119,8 @@ def test_bad_input_is_refused(frames, options, message):
 
 
 def test_a_real_hearts_ejection_fraction_is_near_its_contours(data):
-    result = fractmorph.track(data / "cine" / "cine_4d.nii.gz", labels=data / "cine" / "ed_labels.nii.gz", reference_frame=19)
+    result = fractmorph.track(
+        data / "cine" / "cine_4d.nii.gz", labels=data / "cine" / "ed_labels.nii.gz", reference_frame=19
+    )
     assert list(result.ejection_fraction_pct.values()) == pytest.approx([32.7], abs=4)
     assert result.strain == {}

@@ -8,13 +8,13 @@ import sys
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from dicom_files import PATIENT, write_slices
-from phantoms import CENTRE, SHIFT_MM, labelled_points, phantom, phantom_grid, shifted
 
 import fractmorph
+from dicom_files import PATIENT, write_slices
 from fractmorph import io
 from fractmorph.cli import main
 from fractmorph.spatial import Landmarks, Volume
+from phantoms import CENTRE, SHIFT_MM, labelled_points, phantom, phantom_grid, shifted
 
 FIXED, FIXED_LABELS = phantom()
 MOVING, MOVING_LABELS = shifted()
@@ -46,7 +46,11 @@ def test_simpleitk_reads_the_transforms_and_reproduces_the_warped_image(study):
     assert np.linalg.norm(mapped - POINTS - SHIFT_MM, axis=1).mean() < 0.5
     np.testing.assert_allclose([back.TransformPoint(point) for point in mapped], POINTS, atol=0.1)
     warped = sitk.ReadImage(str(study / "out" / "warped.nii.gz"))
-    np.testing.assert_allclose(sitk.GetArrayFromImage(warped), sitk.GetArrayFromImage(sitk.Resample(MOVING.to_sitk(), warped, there)), atol=0.05)
+    np.testing.assert_allclose(
+        sitk.GetArrayFromImage(warped),
+        sitk.GetArrayFromImage(sitk.Resample(MOVING.to_sitk(), warped, there)),
+        atol=0.05,
+    )
 
 
 def test_the_record_says_what_was_done_and_no_output_names_the_patient(study):
@@ -68,9 +72,22 @@ def test_evaluate_repeats_the_scores_of_register(study, tmp_path, capsys):
     assert again == pytest.approx(first, abs=1e-3)
 
 
-@pytest.mark.parametrize(("to", "source", "target"), [("fixed", "moving", FIXED_LABELS), ("moving", "fixed", MOVING_LABELS)])
+@pytest.mark.parametrize(
+    ("to", "source", "target"), [("fixed", "moving", FIXED_LABELS), ("moving", "fixed", MOVING_LABELS)]
+)
 def test_apply_carries_labels_both_ways_without_blending_them(study, tmp_path, to, source, target):
-    assert run("apply", study / "out" / "transform.h5", study / f"{source}_labels.nii.gz", "--to", to, "-o", tmp_path / "l.nrrd") == 0
+    assert (
+        run(
+            "apply",
+            study / "out" / "transform.h5",
+            study / f"{source}_labels.nii.gz",
+            "--to",
+            to,
+            "-o",
+            tmp_path / "l.nrrd",
+        )
+        == 0
+    )
     assert fractmorph.evaluate(target, tmp_path / "l.nrrd").mean("dice_after") > 0.9
 
 
@@ -92,9 +109,16 @@ def test_apply_keeps_a_doses_values_on_its_own_grid(study, tmp_path, dtype):
 def test_apply_carries_points_there_and_back_even_beyond_the_image(study, tmp_path):
     points = np.concatenate([POINTS, CENTRE + np.random.default_rng(0).uniform(-70, 70, (200, 3))])
     io.write_landmarks(Landmarks(points, ("p",) * len(points)), tmp_path / "a.csv")
-    assert run("apply", study / "out" / "transform.h5", tmp_path / "a.csv", "--to", "moving", "-o", tmp_path / "b.mrk.json") == 0
+    assert (
+        run(
+            "apply", study / "out" / "transform.h5", tmp_path / "a.csv", "--to", "moving", "-o", tmp_path / "b.mrk.json"
+        )
+        == 0
+    )
     assert run("apply", study / "out" / "transform.h5", tmp_path / "b.mrk.json", "-o", tmp_path / "c.csv") == 0
-    np.testing.assert_allclose(io.read_landmarks(tmp_path / "b.mrk.json").points[: len(POINTS)], POINTS + SHIFT_MM, atol=1)
+    np.testing.assert_allclose(
+        io.read_landmarks(tmp_path / "b.mrk.json").points[: len(POINTS)], POINTS + SHIFT_MM, atol=1
+    )
     np.testing.assert_allclose(io.read_landmarks(tmp_path / "c.csv").points, points, atol=0.01)
 
 
@@ -120,7 +144,9 @@ def test_no_input_or_foreign_file_is_overwritten(study, tmp_path, capsys):
 
 
 def test_a_failed_save_leaves_the_earlier_result_and_a_good_one_leaves_nothing_stale(tmp_path, monkeypatch):
-    fractmorph.register(FIXED, MOVING, refine=False, fixed_labels=FIXED_LABELS, moving_labels=MOVING_LABELS).save(tmp_path)
+    fractmorph.register(FIXED, MOVING, refine=False, fixed_labels=FIXED_LABELS, moving_labels=MOVING_LABELS).save(
+        tmp_path
+    )
     earlier, second = {path: path.read_bytes() for path in tmp_path.iterdir()}, fractmorph.register(FIXED, FIXED)
 
     def disk_full(*_):
@@ -148,7 +174,10 @@ def test_a_fault_is_one_line_with_exit_code_1(tmp_path):
     ("statement", "unwanted"),
     [
         ("from fractmorph.cli.parser import build_parser; build_parser()", {"torch", "numpy", "SimpleITK", "rich"}),
-        ("import fractmorph; fractmorph.shipped_models(); fractmorph.evaluate; fractmorph.apply", {"torch", "safetensors", "nibabel"}),
+        (
+            "import fractmorph; fractmorph.shipped_models(); fractmorph.evaluate; fractmorph.apply",
+            {"torch", "safetensors", "nibabel"},
+        ),
     ],
 )
 def test_light_work_imports_nothing_heavy(statement, unwanted):

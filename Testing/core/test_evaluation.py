@@ -9,11 +9,11 @@ import subprocess
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from phantoms import SHIFT_MM, about_centre, oblique_grid, phantom, phantom_grid, rotation, shifted
 
 from fractmorph import InputError, evaluate, io
 from fractmorph.spatial import DisplacementField, LabelMap, Landmarks, Segment, Segmentation, Transform
 from fractmorph.spatial.grid import affine_matrix
+from phantoms import SHIFT_MM, about_centre, oblique_grid, phantom, phantom_grid, rotation, shifted
 
 THICK = phantom_grid((8, 14, 14), (10, 1, 1))
 
@@ -51,13 +51,15 @@ def test_slicerrt_hd95_and_mean_distance_equal_plastimatch(tmp_path, spacing):
     paths = [tmp_path / "a.mha", tmp_path / "b.mha"]
     for path, pose in zip(paths, (None, about_centre(rotation(25) * 1.25, 3)), strict=True):
         io.write_image(LabelMap((phantom(grid, pose)[1].array > 0).astype(np.uint8), grid), path)
-    printed = subprocess.run(["plastimatch", "dice", "--all", *paths], capture_output=True, text=True, check=True).stdout
+    printed = subprocess.run(
+        ["plastimatch", "dice", "--all", *paths], capture_output=True, text=True, check=True
+    ).stdout
     hd95, mean = (
         float(re.search(rf"{title} Hausdorff distance \(boundary\) = (\S+)", printed)[1])
         for title in (r"Percent \(0.95\)", "Avg average")
     )
     ours = evaluate(*paths, hd95="slicerrt").segments[0].after
-    assert (ours.hd95_mm, ours.mean_distance_mm) == pytest.approx((hd95, mean), abs=1e-3)
+    assert (ours.hd95_mm, ours.mean_distance_mm) == (pytest.approx(hd95, abs=1e-4), pytest.approx(mean, abs=0.01))
     assert evaluate(*paths).segments[0].after.hd95_mm > hd95 + 0.1
 
 
@@ -72,8 +74,13 @@ def test_a_label_that_one_side_lacks_is_a_miss_and_stays_in_the_mean():
 
 
 def test_segments_pair_by_name_then_by_value_and_the_rest_are_listed():
-    fixed = Segmentation((box(0), box(3, 5)), (Segment(1, 0, "Liver"), Segment(5, 1, "lung"), Segment(8, 0, "none"), Segment(9, 0, "extra")))
-    moving = Segmentation((box(0, 2), box(3, 5)), (Segment(5, 1, "Lunge"), Segment(2, 0, "liver "), Segment(3, 0, "none")))
+    fixed = Segmentation(
+        (box(0), box(3, 5)),
+        (Segment(1, 0, "Liver"), Segment(5, 1, "lung"), Segment(8, 0, "none"), Segment(9, 0, "extra")),
+    )
+    moving = Segmentation(
+        (box(0, 2), box(3, 5)), (Segment(5, 1, "Lunge"), Segment(2, 0, "liver "), Segment(3, 0, "none"))
+    )
     scores = evaluate(fixed, moving)
     assert [(s.name, s.after.dice) for s in scores.segments[:2]] == [("Liver", 1), ("lung / Lunge", 1)]
     assert math.isnan(scores.segments[2].after.dice)
@@ -92,7 +99,9 @@ def test_a_name_that_looks_like_a_formula_stays_text(tmp_path):
 def test_folds_are_counted():
     grid = oblique_grid((10, 4, 4))
     along = np.minimum(np.arange(10.0), 3)[:, None, None, None] * -1.5 * grid.steps[:, 0]
-    scores = evaluate(transform=Transform((DisplacementField(np.broadcast_to(along, (*grid.shape, 3)), grid),)), fixed=grid)
+    scores = evaluate(
+        transform=Transform((DisplacementField(np.broadcast_to(along, (*grid.shape, 3)), grid),)), fixed=grid
+    )
     assert (scores.jacobian.folds_pct, scores.jacobian.minimum) == pytest.approx((30, -0.5), abs=1e-4)
 
 

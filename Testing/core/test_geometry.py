@@ -8,15 +8,15 @@ import SimpleITK as sitk
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from phantoms import oblique_grid, phantom, rotation
 from scipy import ndimage
-from strategies import grids
 
 from fractmorph.spatial import Grid, Volume
 from fractmorph.spatial.filters import gradient
 from fractmorph.spatial.grid import apply_matrix
 from fractmorph.spatial.raster import Raster
 from fractmorph.spatial.sampling import sample
+from phantoms import oblique_grid, phantom, rotation
+from strategies import grids
 
 
 @given(grids())
@@ -69,9 +69,13 @@ def test_sampling_has_the_right_derivatives():
 
 def test_resampling_between_oblique_grids_equals_simpleitk():
     volume, target = phantom()[0], oblique_grid(left_handed=True)
-    expected = sitk.Resample(volume.to_sitk(), target.sitk_image(np.zeros(target.shape)), useNearestNeighborExtrapolator=True)
+    expected = sitk.Resample(
+        volume.to_sitk(), target.sitk_image(np.zeros(target.shape)), useNearestNeighborExtrapolator=True
+    )
     inner = (slice(3, -3),) * 3
-    np.testing.assert_allclose(Raster.of(volume).resampled(target).values[0][inner], sitk.GetArrayFromImage(expected)[inner], atol=0.1)
+    np.testing.assert_allclose(
+        Raster.of(volume).resampled(target).values[0][inner], sitk.GetArrayFromImage(expected)[inner], atol=0.1
+    )
 
 
 def test_blurring_is_in_millimetres():
@@ -89,7 +93,7 @@ def test_coarsening_keeps_things_in_place():
     np.testing.assert_allclose(coarse.values[0][inner], (coarse.grid.points() @ (1, -2, 0.5))[inner], atol=0.02)
 
 
-@pytest.mark.parametrize("shape", itertools.product((2, 5), repeat=3))
+@pytest.mark.parametrize("shape", list(itertools.product((2, 5), repeat=3)))
 def test_gradient_equals_numpy(shape):
     values = np.random.default_rng(0).random(shape)
     np.testing.assert_allclose(gradient(torch.tensor(values), (2, 3, 0.5)), np.gradient(values, 2, 3, 0.5))

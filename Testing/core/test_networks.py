@@ -1,6 +1,5 @@
 """The fractional Fourier transform, the attention block and the compact network."""
 
-import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -63,7 +62,9 @@ def test_the_extractor_follows_its_equations():
         return frft(real + 1j * imaginary, -order).real
 
     spectrum = frft(at_90, 1)
-    logged = frft(torch.polar(pointwise(extractor.log_magnitude, spectrum.abs().log1p()).expm1(), spectrum.angle()), -1).real
+    logged = frft(
+        torch.polar(pointwise(extractor.log_magnitude, spectrum.abs().log1p()).expm1(), spectrum.angle()), -1
+    ).real
     fused = pointwise(extractor.fuse_spectral, torch.cat([branch(extractor.spectral, at_90, 1), logged]))
     branches = torch.cat([extractor.local(at_0).relu(), branch(extractor.oblique, at_45, 0.5), fused])
     torch.testing.assert_close(extractor(x), extractor.norm(x + branches.movedim(0, -1)), atol=1e-5, rtol=0)
@@ -80,7 +81,10 @@ def test_each_stream_attends_to_the_other_image():
     torch.testing.assert_close(block(fixed, moving)[0], attended + stream.mlp(attended))
 
 
-@pytest.mark.parametrize(("kernel", "stride"), [((3, 3, 3), (1, 1, 1)), ((1, 3, 3), (1, 2, 2)), ((4, 4, 4), (2, 2, 2)), ((3, 1, 1), (1, 1, 1))])
+@pytest.mark.parametrize(
+    ("kernel", "stride"),
+    [((3, 3, 3), (1, 1, 1)), ((1, 3, 3), (1, 2, 2)), ((4, 4, 4), (2, 2, 2)), ((3, 1, 1), (1, 1, 1))],
+)
 def test_the_slicewise_convolution_equals_torchs(kernel, stride):
     layer, x = SlicewiseConv3d(3, 4, kernel, stride), noise(2, 3, 6, 7, 8)
     expected = torch.nn.functional.conv3d(x, layer.weight, layer.bias, stride, [(k - 1) // 2 for k in kernel])
@@ -103,7 +107,7 @@ def test_flat_images_give_finite_gradients(bfloat16):
     with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
         displacement = network(*torch.zeros(2, 1, 1, 2, 16, 16))
     displacement.square().mean().backward()
-    assert all(np.isfinite(parameter.grad).all() for parameter in network.parameters())
+    assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
 
 
 def test_an_unknown_architecture_is_refused_with_the_choices():

@@ -6,13 +6,13 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from dicom_files import write_slices
 from hypothesis import given
-from phantoms import oblique_grid, phantom
-from strategies import grids
 
+from dicom_files import write_slices
 from fractmorph import InputError, io
 from fractmorph.spatial import LPS_TO_RAS, Landmarks, Volume
+from phantoms import oblique_grid, phantom
+from strategies import grids
 
 SCAN, LABELS = phantom(oblique_grid())
 RAS_AFFINE = (LPS_TO_RAS @ SCAN.grid.index_to_world)[:, [2, 1, 0, 3]]
@@ -59,7 +59,10 @@ def test_an_sform_without_spacing_gets_the_headers_voxel_sizes(data):
 
 
 def sheared(tmp_path, amount):
-    nibabel.save(nibabel.Nifti1Image(SCAN.array.T, RAS_AFFINE @ (np.eye(4) + amount * np.eye(4, k=1) * [0, 1, 0, 0])), tmp_path / "s.nii")
+    nibabel.save(
+        nibabel.Nifti1Image(SCAN.array.T, RAS_AFFINE @ (np.eye(4) + amount * np.eye(4, k=1) * [0, 1, 0, 0])),
+        tmp_path / "s.nii",
+    )
     return tmp_path / "s.nii"
 
 
@@ -78,7 +81,9 @@ def test_real_shear_is_refused_by_name(tmp_path):
 
 def test_a_fourth_axis_is_dropped_or_pointed_to_tracking(tmp_path):
     for frames in (1, 20):
-        nibabel.save(nibabel.Nifti1Image(np.repeat(SCAN.array.T[..., None], frames, 3), RAS_AFFINE), tmp_path / f"{frames}.nii")
+        nibabel.save(
+            nibabel.Nifti1Image(np.repeat(SCAN.array.T[..., None], frames, 3), RAS_AFFINE), tmp_path / f"{frames}.nii"
+        )
     np.testing.assert_array_equal(io.read_volume(tmp_path / "1.nii").array, SCAN.array)
     with pytest.raises(InputError, match=r"20 time frames.*fractmorph track"):
         io.read_volume(tmp_path / "20.nii")
@@ -101,14 +106,21 @@ def test_a_truncated_file_is_refused_by_name(tmp_path, name, kept):
 
 
 def test_a_huge_header_is_refused_before_reading(tmp_path):
-    (tmp_path / "huge.mha").write_text("NDims = 3\nDimSize = 100000 100000 100000\nElementType = MET_SHORT\nElementDataFile = LOCAL\n")
+    (tmp_path / "huge.mha").write_text(
+        "NDims = 3\nDimSize = 100000 100000 100000\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"
+    )
     with pytest.raises(InputError, match=r"huge\.mha is 100000 × 100000 × 100000"):
         io.read_volume(tmp_path / "huge.mha")
 
 
 def test_things_that_are_not_images_are_refused(tmp_path):
     (tmp_path / "notes.docx").write_text("hello")
-    faults = {"does not exist": tmp_path / "no.nii", "not an image": tmp_path / "notes.docx", "no DICOM": tmp_path, "not as ndarray": SCAN.array}
+    faults = {
+        "does not exist": tmp_path / "no.nii",
+        "not an image": tmp_path / "notes.docx",
+        "no DICOM": tmp_path,
+        "not as ndarray": SCAN.array,
+    }
     for message, source in faults.items():
         with pytest.raises(InputError, match=message):
             io.read_volume(source)
@@ -125,7 +137,12 @@ def test_a_dicom_series_is_read_from_its_folder_or_from_one_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("writes", "message"),
-    [([{"skip": [5]}], "missing slice"), ([{"tilt_mm": 0.5}], "gantry tilt"), ([{}, {"series": 2}], "2 DICOM series"), ([{}, {"frame": 1}], "several images at one place")],
+    [
+        ([{"skip": [5]}], "missing slice"),
+        ([{"tilt_mm": 0.5}], "gantry tilt"),
+        ([{}, {"series": 2}], "2 DICOM series"),
+        ([{}, {"frame": 1}], "several images at one place"),
+    ],
 )
 def test_an_irregular_dicom_series_is_never_straightened(tmp_path, writes, message):
     for options in writes:
@@ -139,7 +156,11 @@ def test_a_real_dicom_series(data):
 
 
 def test_labels_may_be_floats_but_not_fractions():
-    assert [s.value for s in io.read_segmentation(LABELS.grid.sitk_image(LABELS.array * np.float32(7))).segments] == [7, 14, 21]
+    assert [s.value for s in io.read_segmentation(LABELS.grid.sitk_image(LABELS.array * np.float32(7))).segments] == [
+        7,
+        14,
+        21,
+    ]
     with pytest.raises(InputError, match="whole numbers"):
         io.read_segmentation(SCAN.to_sitk())
 
@@ -149,7 +170,9 @@ def test_overlapping_segments_keep_their_names_colours_and_overlap(data, tmp_pat
     io.write_segmentation(original, tmp_path / "copy.seg.nrrd")
     copy = io.read_segmentation(tmp_path / "copy.seg.nrrd")
     assert copy.segments[0].name == "ribs"
-    assert [(s, s.properties["Color"]) for s in copy.segments] == [(s, s.properties["Color"]) for s in original.segments]
+    assert [(s, s.properties["Color"]) for s in copy.segments] == [
+        (s, s.properties["Color"]) for s in original.segments
+    ]
     assert all(np.array_equal(copy.mask(s), original.mask(s)) for s in copy.segments)
     assert sum(copy.mask(s).astype(int) for s in copy.segments).max() == 2
     with pytest.raises(InputError, match="overlap"):
@@ -171,7 +194,13 @@ def test_an_empty_mask_is_refused_by_name():
 
 
 def test_a_slicer_roi_is_a_mask(tmp_path):
-    roi = {"type": "ROI", "coordinateSystem": "RAS", "center": [1, 2, 3], "size": [10, 20, 30], "orientation": [0, -1, 0, 1, 0, 0, 0, 0, 1]}
+    roi = {
+        "type": "ROI",
+        "coordinateSystem": "RAS",
+        "center": [1, 2, 3],
+        "size": [10, 20, 30],
+        "orientation": [0, -1, 0, 1, 0, 0, 0, 0, 1],
+    }
     (tmp_path / "box.mrk.json").write_text(json.dumps({"markups": [roi]}))
     corners = io.read_mask(tmp_path / "box.mrk.json").grid.corners()
     np.testing.assert_allclose([corners.min(0), corners.max(0)], [(-11, -7, -12), (9, 3, 18)])
@@ -201,12 +230,18 @@ def test_landmarks_come_back_as_they_were_written(tmp_path, name):
 
 def test_landmarks_in_voxels_need_their_image(tmp_path):
     (tmp_path / "a.txt").write_text("index\n1\n3 2 1\n")
-    np.testing.assert_allclose(io.read_landmarks(tmp_path / "a.txt", grid=SCAN.grid).points, [SCAN.to_sitk().TransformIndexToPhysicalPoint((3, 2, 1))])
+    np.testing.assert_allclose(
+        io.read_landmarks(tmp_path / "a.txt", grid=SCAN.grid).points,
+        [SCAN.to_sitk().TransformIndexToPhysicalPoint((3, 2, 1))],
+    )
     with pytest.raises(InputError, match="need their image"):
         io.read_landmarks(tmp_path / "a.txt")
 
 
-@pytest.mark.parametrize(("text", "message"), [("x,y,z\n1,2,3\n", "LPS or RAS"), ("l,p,s\n1,2,3\n1,,3\n", "Line 3"), ("l,p,s\n", "at least one")])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("x,y,z\n1,2,3\n", "LPS or RAS"), ("l,p,s\n1,2,3\n1,,3\n", "Line 3"), ("l,p,s\n", "at least one")],
+)
 def test_unclear_landmarks_are_refused_with_the_cause(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(InputError, match=message):

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from phantoms import phantom, phantom_grid, shifted
 
 import fractmorph
 from fractmorph import Cancelled, InputError, io
 from fractmorph.cli import main
 from fractmorph.models import read_card
 from fractmorph.models.model import read_model
+from phantoms import phantom, phantom_grid, shifted
 
 GRID = phantom_grid((5, 32, 32), (12, 1.5, 2.2))
 
@@ -51,7 +51,9 @@ def test_a_network_learns_without_labels_and_registers_whole_scans(table, tmp_pa
     case = io.read_cases(table)[0]
     labels = {"fixed_labels": case.fixed_labels, "moving_labels": case.moving_labels}
     options = {"model": tmp_path / "m.safetensors", "align": False, **labels}
-    predicted, refined = (fractmorph.register(case.fixed, case.moving, refine=r, **options).scores for r in (False, True))
+    predicted, refined = (
+        fractmorph.register(case.fixed, case.moving, refine=r, **options).scores for r in (False, True)
+    )
     assert predicted.mean("dice_after") > predicted.mean("dice_before") + 0.1
     assert refined.mean("dice_after") > predicted.mean("dice_after")
 
@@ -60,7 +62,9 @@ def test_an_interrupted_run_continues_exactly(table, tmp_path):
     fractmorph.train(table, tmp_path / "whole" / "m.safetensors", steps=6)
     output, stages = tmp_path / "m.safetensors", []
     with pytest.raises(Cancelled):
-        fractmorph.train(table, output, steps=6, progress=lambda s, _: stages.append(s), cancel=lambda: "Step 2" in str(stages))
+        fractmorph.train(
+            table, output, steps=6, progress=lambda s, _: stages.append(s), cancel=lambda: "Step 2" in str(stages)
+        )
     assert not output.exists()
     with pytest.raises(InputError, match="other data or settings"):
         fractmorph.train(table, output, steps=7)

@@ -5,8 +5,6 @@ import pytest
 import SimpleITK as sitk
 import torch
 from hypothesis import given
-from phantoms import about_centre, oblique_grid, phantom, phantom_grid, rotation
-from strategies import transforms_with_grids
 
 from fractmorph import InputError, io
 from fractmorph.evaluation.strain import green_lagrange_strain
@@ -14,6 +12,8 @@ from fractmorph.spatial import DisplacementField, LabelMap, Transform, Volume, f
 from fractmorph.spatial.folds import unfolded
 from fractmorph.spatial.grid import affine_matrix, apply_matrix
 from fractmorph.spatial.raster import Raster
+from phantoms import about_centre, oblique_grid, phantom, phantom_grid, rotation
+from strategies import transforms_with_grids
 
 
 def random_points(grid, beyond=0, count=200):
@@ -30,7 +30,9 @@ def test_points_map_as_in_simpleitk_inside_and_outside_the_field(case):
     transform, grid = case
     points = random_points(grid, beyond=3)
     np.testing.assert_allclose(transform.map_points(points), by_itk(transform.to_sitk(), points), atol=1e-6)
-    np.testing.assert_allclose(Transform.from_sitk(transform.to_sitk()).map_points(points), transform.map_points(points), atol=1e-6)
+    np.testing.assert_allclose(
+        Transform.from_sitk(transform.to_sitk()).map_points(points), transform.map_points(points), atol=1e-6
+    )
 
 
 @given(transforms_with_grids())
@@ -58,7 +60,10 @@ def test_saving_and_reading_changes_nothing(tmp_path_factory, suffix, case):
 
 
 def test_then_applies_the_first_transform_first():
-    turn, shift = Transform.linear(affine_matrix(rotation(90, (0, 0, 1)))), Transform.linear(affine_matrix(np.eye(3), (5, 0, 0)))
+    turn, shift = (
+        Transform.linear(affine_matrix(rotation(90, (0, 0, 1)))),
+        Transform.linear(affine_matrix(np.eye(3), (5, 0, 0))),
+    )
     np.testing.assert_allclose(turn.then(shift).map_points((1, 0, 0)), (5, 1, 0), atol=1e-12)
     np.testing.assert_allclose(turn.then(shift).to_sitk().TransformPoint((1, 0, 0)), (5, 1, 0), atol=1e-12)
 
@@ -98,7 +103,9 @@ def test_whole_numbers_are_rounded_when_interpolated():
 def test_a_faded_field_is_whole_on_its_grid_and_zero_at_its_rim():
     grid = oblique_grid()
     field = fields.to_world(fields.faded(Raster(torch.full((3, *grid.shape), 4.0), grid)))
-    np.testing.assert_allclose(field.map_points(grid.corners()) - grid.corners(), [grid.steps @ (4, 4, 4)] * 8, atol=1e-4)
+    np.testing.assert_allclose(
+        field.map_points(grid.corners()) - grid.corners(), [grid.steps @ (4, 4, 4)] * 8, atol=1e-4
+    )
     assert not any(np.take(field.vectors, (0, -1), axis).any() for axis in range(3))
 
 

@@ -33,11 +33,11 @@ def follow(frames: Sequence[Scan], settings: TrackingSettings, progress: Progres
     solved: dict[int, Raster] = {}
     for direction, length in ((1, count // 2), (-1, (count - 1) // 2)):
         field = None
-        for number in (reference + direction * np.arange(1, length + 1)) % count:
+        for number in ((reference + direction * n) % count for n in range(1, length + 1)):
             # A start this close needs no eagerness, which would take flowing blood's changing brightness for motion.
             problem = Problem(frames[reference], frames[number], np.eye(4), "ncc", settings.smoothness, eagerness=0)
             part = progress.part(len(solved) / (count - 1), (len(solved) + 1) / (count - 1))
-            field = solved[int(number)] = refine(problem, levels, part, field)
+            field = solved[number] = refine(problem, levels, part, field)
     return _closed(solved, count, reference)
 
 
@@ -45,7 +45,10 @@ def follow_with_model(frames: Sequence[Scan], reference: int, model: Model, prog
     """The same from a model's predictions; None if it does not find its anatomy."""
     solved: dict[int, Raster] = {}
     window = None
-    for number in sorted(set(range(len(frames))) - {reference}, key=lambda n: -min((n - reference) % len(frames), (reference - n) % len(frames))):
+    for number in sorted(
+        set(range(len(frames))) - {reference},
+        key=lambda n: -min((n - reference) % len(frames), (reference - n) % len(frames)),
+    ):
         part = progress.part(len(solved) / (len(frames) - 1), (len(solved) + 1) / (len(frames) - 1))
         predicted = predict(model, frames[reference], frames[number], np.eye(4), part, window)
         if predicted is None:
@@ -61,6 +64,8 @@ def _closed(solved: dict[int, Raster], count: int, reference: int) -> list[Raste
     still = torch.zeros_like(next(iter(values.values())))
     cycle = [values.get(number, still) for number in range(count)]
     if count >= _FEWEST_FRAMES_TO_SMOOTH:
-        cycle = [sum((w * cycle[(n + k) % count] for k, w in enumerate(_PARABOLA.tolist(), -2)), still) for n in range(count)]
+        cycle = [
+            sum((w * cycle[(n + k) % count] for k, w in enumerate(_PARABOLA.tolist(), -2)), still) for n in range(count)
+        ]
         cycle[reference] = still
     return [Raster(field, grid) for field in cycle]

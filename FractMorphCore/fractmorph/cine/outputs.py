@@ -67,7 +67,7 @@ def save_tracking(tracking: Tracking, folder: Path, progress: Progress) -> None:
 
 
 def earlier_tracking(folder: Path, inputs: Iterable[Path]) -> list[Path]:
-    """The files of an earlier tracking in a folder. Raises `InputError` if saving there would overwrite anything else."""
+    """The files of an earlier tracking. Raises `InputError` if saving there would overwrite anything else."""
     record = own_record(folder / RECORD)
     return replaceable(folder, _NAMES.fullmatch, [RECORD, *record["files"]] if record else [], inputs)
 
@@ -86,7 +86,9 @@ def _write_tables(tracking: Tracking, folder: Path) -> None:
         ),
     )
     curves = zip(*(curve.round(5) + 0 for curve in tracking.strain.values()), strict=True)
-    write_table(folder / "strain.csv", ("frame", "radial", "circumferential"), ((n, *row) for n, row in enumerate(curves)))
+    write_table(
+        folder / "strain.csv", ("frame", "radial", "circumferential"), ((n, *row) for n, row in enumerate(curves))
+    )
 
 
 def _write_series(arrays: Iterable[np.ndarray], grid: Grid, path: Path) -> None:

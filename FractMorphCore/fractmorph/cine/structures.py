@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from ..errors import InputError
 from ..evaluation.strain import enclosed_by
 from ..spatial import Segment, Segmentation
@@ -26,6 +24,6 @@ def find_myocardium(labels: Segmentation | None, choice: str | None) -> Segment 
     for segment in segments:
         assert labels
         mask = labels.mask(segment)
-        if (share := np.count_nonzero(enclosed_by(mask, labels.grid)) / max(np.count_nonzero(mask), 1)) > largest:
+        if (share := enclosed_by(mask, labels.grid).sum() / (mask.sum() or 1)) > largest:
             best, largest = segment, share
     return best

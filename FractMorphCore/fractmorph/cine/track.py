@@ -64,4 +64,6 @@ def track(
     notes = list(dict.fromkeys([*frames[0].notes, *scans[settings.reference_frame].notes]))
     paths: dict[str, Path] = paths_among({"cine": cine, "labels": labels})
     seconds = time.perf_counter() - started
-    return Tracking(transforms, frames[settings.reference_frame], structures, myocardium, settings, paths, notes, warnings, seconds)
+    return Tracking(
+        transforms, frames[settings.reference_frame], structures, myocardium, settings, paths, notes, warnings, seconds
+    )

@@ -7,13 +7,12 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 from ..evaluation.strain import Wall
 from ..files import PathLike
 from ..progress import SILENT, Progress
 from ..settings import TrackingSettings
-from ..spatial import Segment, Segmentation, Transform, Volume, jacobian_determinant
+from ..spatial import Segment, Segmentation, Transform, Volume
 
 
 @dataclass(frozen=True)
@@ -40,18 +39,20 @@ class Tracking:
     @cached_property
     def frame_labels(self) -> list[Segmentation]:
         labels = self.labels
-        return [transform.warp_segmentation(labels, labels.grid) for transform in self.frame_to_reference] if labels else []
+        return (
+            [transform.warp_segmentation(labels, labels.grid) for transform in self.frame_to_reference]
+            if labels
+            else []
+        )
 
     @cached_property
     def volumes_ml(self) -> dict[Segment, np.ndarray]:
-        """Each structure's volume curve: the sum of its voxels' local changes of volume, which is finer than a count."""
-        if not self.labels:
-            return {}
-        grid, masks = self.labels.grid, {segment: self.labels.mask(segment) for segment in self.labels.segments}
-        (box,) = ndimage.find_objects(ndimage.binary_dilation(np.any(list(masks.values()), 0)).view(np.uint8))
-        region = grid.region([side.start for side in box], [side.stop - side.start for side in box])
-        changes = np.stack([jacobian_determinant(transform, region).array for transform in self.reference_to_frame])
-        return {s: changes[:, mask[box]].sum(1, dtype=float) * grid.voxel_volume_mm3 / 1000 for s, mask in masks.items()}
+        """Each structure's volume in `frame_labels`."""
+        voxel_ml = self.reference.grid.voxel_volume_mm3 / 1000
+        return {
+            segment: np.array([np.count_nonzero(labels.mask(segment)) for labels in self.frame_labels]) * voxel_ml
+            for segment in (self.labels.segments if self.labels else ())
+        }
 
     @property
     def ejection_fraction_pct(self) -> dict[Segment, float]:
@@ -99,7 +100,9 @@ class Tracking:
             peaks = ", ".join(f"{name} {value:+.3f}" for name, value in self.peak_strain.items())
             lines.append(f"Peak strain of the myocardium ({self.myocardium.title}): {peaks}.")
             if self.peak_strain["circumferential"] > 0:
-                lines.append("The wall widens from the reference frame, so that is not end-diastole, as strain usually assumes.")
+                lines.append(
+                    "The wall widens from the reference frame, so that is not end-diastole, as strain usually assumes."
+                )
         elif self.labels:
             lines.append("No label forms a ring, so there is no strain. Name the myocardium to get it.")
         return lines

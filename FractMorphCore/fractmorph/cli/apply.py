@@ -22,7 +22,7 @@ def run(
     check_new(output, (transform, source, reference), overwrite=overwrite)
     if source is None:
         mapping = io.read_transform(transform)
-        grid = reference and io.read_grid(reference)
+        grid = io.read_grid(reference) if reference else None
         io.write_transform(mapping.inverse() if to == "moving" else mapping, output, grid)
         terminal.say(f"Wrote {output}, which pulls images to the {to} side.")
     else:

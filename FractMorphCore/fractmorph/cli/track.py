@@ -19,4 +19,6 @@ def run(cine: Path, output: Path, labels: Path | None, **flags: Any) -> None:
         tracking.save(output, Progress(bar).part(0.6, 1, "Saving"))
     terminal.say(*tracking.remarks(), *(f"Note: {note}" for note in tracking.notes))
     terminal.warn(tracking.warnings)
-    terminal.say(f"Tracked {len(tracking.reference_to_frame)} frames in {tracking.seconds:.1f} s. The results are in {output}.")
+    terminal.say(
+        f"Tracked {len(tracking.reference_to_frame)} frames in {tracking.seconds:.1f} s. The results are in {output}."
+    )

@@ -11,7 +11,9 @@ from ..spatial import Grid, Transform
 from ..spatial.grid import apply_matrix
 
 
-def green_lagrange_strain(transform: Transform, points: np.ndarray, directions: np.ndarray, span_mm: float) -> np.ndarray:
+def green_lagrange_strain(
+    transform: Transform, points: np.ndarray, directions: np.ndarray, span_mm: float
+) -> np.ndarray:
     """(s² − 1) / 2, where s is the stretch of a short line through each point (N, 3) along its unit direction."""
     ahead, behind = (transform.map_points(points + sign * span_mm / 2 * directions) for sign in (1, -1))
     return (np.square((ahead - behind) / span_mm).sum(-1) - 1) / 2
@@ -58,7 +60,9 @@ class Wall:
         """Radial and circumferential strain at each of `points`."""
         span_mm = float(self.grid.spacing_mm.min())
         directions = {"radial": self.radial, "circumferential": self.circumferential}
-        return {name: green_lagrange_strain(reference_to_frame, self.points, d, span_mm) for name, d in directions.items()}
+        return {
+            name: green_lagrange_strain(reference_to_frame, self.points, d, span_mm) for name, d in directions.items()
+        }
 
 
 def _long_axis(mask: np.ndarray, grid: Grid) -> np.ndarray:

@@ -46,7 +46,9 @@ def _files_by_frame(folder: Path) -> list[list[str]]:
     by_height: dict[float, list[tuple[tuple[float, ...], str]]] = defaultdict(list)
     normal = None
     with failing_with(f"The DICOM images in {folder} are damaged, or lack their positions. Export them again."):
-        for file in (file for place in (folder, *folder.rglob("*")) if place.is_dir() for s in series_in(place) for file in s):
+        for file in (
+            file for place in (folder, *folder.rglob("*")) if place.is_dir() for s in series_in(place) for file in s
+        ):
             header = sitk.ImageFileReader()
             header.SetFileName(file)
             header.ReadImageInformation()
@@ -55,14 +57,20 @@ def _files_by_frame(folder: Path) -> list[list[str]]:
             normal = own_normal if normal is None else normal
             if own_normal @ normal < 0.999:
                 raise InputError(f"The folder {folder} holds slices in several orientations. Keep one stack only.")
-            time = tuple(float(header.GetMetaData(tag).strip() or 0) for tag in (_TRIGGER_TIME, _INSTANCE) if header.HasMetaDataKey(tag))
+            time = tuple(
+                float(header.GetMetaData(tag).strip() or 0)
+                for tag in (_TRIGGER_TIME, _INSTANCE)
+                if header.HasMetaDataKey(tag)
+            )
             height = float(position @ normal)
             by_height[next((known for known in by_height if abs(known - height) < 0.1), height)].append((time, file))
     counts = sorted({len(images) for images in by_height.values()})
     if not counts:
         raise InputError(f"The folder {folder} holds no DICOM images.")
     if len(counts) > 1:
-        raise InputError(f"The slices in {folder} have from {counts[0]} to {counts[-1]} frames. Each needs the same number.")
+        raise InputError(
+            f"The slices in {folder} have from {counts[0]} to {counts[-1]} frames. Each needs the same number."
+        )
     slices = [sorted(by_height[height]) for height in sorted(by_height)]
     if any(len({time for time, _ in images}) < len(images) for images in slices):
         raise InputError(f"The times of the images in {folder} are missing or repeated. Keep one cine series only.")

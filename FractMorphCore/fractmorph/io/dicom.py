@@ -60,9 +60,9 @@ def _check_stack(path: Path, image: sitk.Image, positions: np.ndarray) -> None:
     normal = np.reshape(image.GetDirection(), (3, 3))[:, 2]
     offsets = positions - positions[0]
     heights = offsets @ normal
-    gaps = np.abs(np.diff(heights))
+    gaps = np.diff(np.sort(heights))
     if gaps.min() < 1e-3:
-        raise InputError(f"The DICOM series at {path} has several images at one place. Export one time frame, or use `fractmorph track`.")
+        raise InputError(f"The DICOM series at {path} has several images at one place. Export one frame, or track it.")
     tolerance = _POSITION_TOLERANCE * gaps.min()
     if np.abs(heights - np.linspace(0, heights[-1], len(heights))).max() > tolerance:
         raise InputError(

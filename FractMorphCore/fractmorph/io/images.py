@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..files import PathLike, written_whole
 from ..limits import MAX_VOXELS
 from ..spatial import Grid, Image, Volume
+from ..spatial.grid import affine_matrix, check_square
 from .dicom import read_series
 from .itk import failing_with
 
@@ -22,6 +23,7 @@ ImageSource = Any
 """A path, a SimpleITK or nibabel image, or one of the core's own."""
 
 _WRITTEN_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha")
+_ROUNDING_DEGREES = 0.004
 
 
 @dataclass
@@ -39,7 +41,7 @@ class Voxels:
         frames = self.array.shape[3]
         if frames > 1:
             raise InputError(
-                f"There are {frames} time frames or channels in {self.name}. Save one as a 3D image, or use `fractmorph track`."
+                f"There are {frames} time frames or channels in {self.name}. Save one, or use `fractmorph track`."
             )
         return self.array[..., 0]
 
@@ -77,23 +79,38 @@ def read_voxels(source: ImageSource, name: str) -> Voxels:
         raise InputError(f"Give {name} as a path, or a SimpleITK or nibabel image, not as {type(source).__name__}.")
     if voxels.array.dtype.kind == "c":
         raise InputError(f"There are complex numbers in {voxels.name}. Save its magnitude.")
-    nifti.check_square(voxels.grid, voxels.name)
-    return voxels
+    return _squared(voxels)
+
+
+def _squared(voxels: Voxels) -> Voxels:
+    """With a trace of shear taken out, since ITK's files cannot hold any."""
+    grid = voxels.grid
+    if check_square(grid, voxels.name) < _ROUNDING_DEGREES:
+        return voxels
+    left, _, right = np.linalg.svd(grid.directions)
+    square = Grid(grid.shape, affine_matrix(left @ right * grid.spacing_mm, grid.index_to_world[:3, 3]))
+    note = f"The axes of {voxels.name} had a trace of shear. The nearest axes at right angles were used."
+    return replace(voxels, grid=square, notes=[*voxels.notes, note])
 
 
 def _read_file(path: Path) -> Voxels:
     import nibabel
+    from nibabel.filebasedimages import ImageFileError
 
     from . import nifti
 
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     unreadable = f"{path} is damaged, or is not an image. Give a NIfTI, NRRD or MHA file, or a DICOM folder."
-    if path.suffix.lower() in (".mgz", ".mgh"):
+
+    def by_nibabel() -> Voxels:
         try:
             return read_voxels(nibabel.load(path), str(path))
-        except (OSError, EOFError, nibabel.filebasedimages.ImageFileError) as error:
+        except (OSError, EOFError, ImageFileError) as error:
             raise InputError(unreadable) from error
+
+    if path.suffix.lower() in (".mgz", ".mgh"):
+        return by_nibabel()
     with failing_with(unreadable):
         kind = "GDCMImageIO" if path.is_dir() else sitk.ImageFileReader.GetImageIOFromFileName(str(path))
         if kind == "GDCMImageIO":
@@ -103,8 +120,9 @@ def _read_file(path: Path) -> Voxels:
         try:
             reader.ReadImageInformation()
         except RuntimeError as error:
+            # ITK refuses any shear, even the trace that rounding leaves.
             if "orthonormal" in str(error):
-                raise InputError(f"The axes of {path} are sheared. Resample it to a rectangular grid first.") from error
+                return by_nibabel()
             raise
         _check_size(reader.GetSize(), str(path))
         voxels = _from_sitk(reader.Execute(), str(path))

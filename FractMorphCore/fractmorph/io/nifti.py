@@ -8,9 +8,11 @@ from typing import Any
 
 import nibabel
 import numpy as np
+from nibabel.filebasedimages import ImageFileError
 
 from ..errors import InputError
 from ..spatial import LPS_TO_RAS, Grid
+from ..spatial.grid import check_square
 
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
@@ -38,7 +40,7 @@ def check_file(path: Path, grid: Grid) -> list[str]:
         image = nibabel.load(path)
         # ITK fills what is missing from a truncated file with zeros.
         image.dataobj[(-1,) * len(image.shape)]
-    except (OSError, EOFError, ValueError, zlib.error, nibabel.filebasedimages.ImageFileError) as error:
+    except (OSError, EOFError, ValueError, zlib.error, ImageFileError) as error:
         raise InputError(f"{path} is cut short or damaged. Copy or export it again.") from error
     if not isinstance(image.header, nibabel.Nifti1Header):
         return [f"{path} is in the Analyze format, which does not tell left from right."]
@@ -58,10 +60,3 @@ def check_file(path: Path, grid: Grid) -> list[str]:
     if len(agreeing) < len(stated):
         return [f"The qform and sform of {path} disagree. The {agreeing[0]} was used, as in Slicer."]
     return []
-
-
-def check_square(grid: Grid, name: str) -> None:
-    """Refuse axes that are clearly not at right angles. ITK's files cannot hold them, and would straighten them."""
-    skew = np.degrees(np.arcsin(min(np.abs(grid.directions.T @ grid.directions - np.eye(3)).max(), 1)))
-    if skew > 0.5:
-        raise InputError(f"The axes of {name} are sheared by {skew:.0f}°. Resample it to a rectangular grid first.")

@@ -75,7 +75,9 @@ def read_card(path: Path) -> ModelCard:
             stored = json.loads(json.loads(file.read(length))["__metadata__"][METADATA_KEY])
         version = stored.pop("format_version")
         if version <= FORMAT_VERSION:
-            window = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.pop("preprocessing").items()}
+            window: dict[str, Any] = {
+                k: tuple(v) if isinstance(v, list) else v for k, v in stored.pop("preprocessing").items()
+            }
             return ModelCard(preprocessing=Preprocessing(**window), **stored)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is not a FractMorph model, or is damaged. Copy or train it again.") from error

@@ -104,7 +104,9 @@ class _Fitter:
     anchors: Anchors | None
     same_contrast: bool
 
-    def fit(self, pose: np.ndarray, stages: list[tuple[LinearLevel, int]], progress: Progress, *, rigid: bool) -> np.ndarray:
+    def fit(
+        self, pose: np.ndarray, stages: list[tuple[LinearLevel, int]], progress: Progress, *, rigid: bool
+    ) -> np.ndarray:
         """Through each level in turn, for at most its number of steps."""
         correlation = "ncc" if self.same_contrast else "ncc-squared"
         name = self.settings.measure if self.settings.measure in ("mse", "mi") else correlation

@@ -1,4 +1,4 @@
-"""Bringing any scan to the same footing: standard voxel order, values from 0 to 1, and a map of where there are data."""
+"""Bringing any scan to the same footing: standard voxel order, values from 0 to 1, and where it has data."""
 
 from __future__ import annotations
 
@@ -53,8 +53,10 @@ class Scan:
         """With no data in the filling, nor at its rim, which was interpolated with it."""
         size = np.where(np.array(self.grid.shape) > 16, 3, 1)
         # Single voxels among the data can happen to have the fill value.
-        content = ndimage.maximum_filter((self.image.values[0] != self.fill).cpu().numpy(), size)
-        return self.only(torch.from_numpy(ndimage.minimum_filter(content, 2 * size - 1))[None].to(self.image.values.device))
+        content = ndimage.maximum_filter(self.image.values[0].cpu().numpy() != self.fill, size)
+        return self.only(
+            torch.from_numpy(ndimage.minimum_filter(content, 2 * size - 1))[None].to(self.image.values.device)
+        )
 
     def masked(self, mask: LabelMap | None) -> Scan:
         """Counting only within a mask, which may lie on any grid."""
@@ -90,7 +92,9 @@ def prepare(volume: Volume, device: torch.device | str = "cpu") -> Scan:
     if not high - low > 1e-4 * max(abs(low), abs(high)):
         raise InputError(f"There is nothing to register in {volume.name}: its values are all but constant.")
     values.sub_(low).div_(high - low).clamp_(0, 1)
-    return Scan(raster, None, (), _fill_value(values)) if known is None else Scan(raster, None, tuple(notes)).only(known)
+    return (
+        Scan(raster, None, (), _fill_value(values)) if known is None else Scan(raster, None, tuple(notes)).only(known)
+    )
 
 
 def _fill_value(values: Tensor) -> float | None:

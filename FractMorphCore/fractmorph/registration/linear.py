@@ -22,6 +22,7 @@ _SAME_CONTRAST, _OTHER_CONTRAST = 0.88, 0.82
 _SAME_ANATOMY = 0.195
 # Relative to the images' stiffness.
 _ANCHOR_STIFFNESS, _STRAIN_STIFFNESS = 4.0, 0.06
+_STRAIN_VOXELS = 20_000
 _GAIN, _MOMENTUM, _LONGEST_STEP_VOXELS = 1.5, 0.7, 1.5
 
 # A change is a 3×4 matrix on centred positions along the fixed grid's axes. These span the rigid ones.
@@ -32,7 +33,7 @@ for _axis in range(3):
 
 
 class Likeness(NamedTuple):
-    """Mean squared local correlation over the overlap, the same with its sign, and the overlap's share of the smaller scan."""
+    """Mean squared local correlation, the same with its sign, and the share of the smaller scan that overlaps."""
 
     squared: float
     signed: float
@@ -122,7 +123,7 @@ class LinearLevel:
                 len(basis)
             )
             step = np.linalg.solve(reduced + damping, (force @ basis.T)[..., None])[..., 0] @ basis
-            # Local measures overstate their stiffness, so steps fall short; momentum makes up for it until it overshoots.
+            # Local measures overstate their stiffness, so steps fall short. Momentum helps, until it overshoots.
             onward = np.einsum("bi,bi->b", change, force)[:, None] > 0
             change = _GAIN * step + _MOMENTUM * change * onward
             voxels = np.linalg.norm(change, axis=1, keepdims=True) * self.radius_mm / self.spacing_mm
@@ -157,11 +158,13 @@ class LinearLevel:
     def _resisting_strain(
         self, poses: np.ndarray, force: np.ndarray, curvature: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Adds a weak spring against stretch and shear, which decides wherever the images do not, as across a thin slab."""
+        """Adds a weak spring against stretch and shear, which decides where the images do not, as across a slab."""
         linear = poses[:, :3, :3] @ self.fixed.grid.directions
         strain = np.zeros((len(poses), 3, 4))
         strain[..., :3] = (linear.transpose(0, 2, 1) @ linear - np.eye(3)) / 2
-        stiffness = _STRAIN_STIFFNESS * np.trace(curvature, axis1=1, axis2=2)[:, None] / 12
+        # The more voxels there are, the better the images decide for themselves.
+        share = _STRAIN_STIFFNESS * min(1, _STRAIN_VOXELS / self.fixed.grid.voxel_count) ** 2
+        stiffness = share * np.trace(curvature, axis1=1, axis2=2)[:, None] / 12
         deforming = np.eye(12) - np.linalg.pinv(_RIGID.reshape(6, 12)) @ _RIGID.reshape(6, 12)
         return force - stiffness * strain.reshape(-1, 12), curvature + stiffness[..., None] * deforming
 

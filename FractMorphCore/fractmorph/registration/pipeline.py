@@ -92,7 +92,9 @@ class _Run:
             # Only a model looks at the uncropped scans, and they can be large.
             scans = whole if model else (fixed, moving)
             del whole
-            steering = self._steering(inputs, fixed, moving, schedule(fixed.grid, settings.preset)[0].voxel_mm)
+            steering = self._steering(
+                inputs, fixed, moving, schedule(fixed.grid, moving.grid, settings.preset)[0].voxel_mm
+            )
         with self._stage("align", "Aligning", 0.05, 0.2) as progress:
             start = inputs.initial_transform.matrix if inputs.initial_transform else None
             alignment = align_scans(fixed, moving, settings, start=start, anchors=steering.anchors, progress=progress)
@@ -101,7 +103,10 @@ class _Run:
         if settings.transform == "deformable":
             levels = _levels(alignment, settings.preset)
             motion = self._motion(
-                Problem(alignment.fixed, alignment.moving, linear, measure, settings.smoothness, steering), levels, model, scans
+                Problem(alignment.fixed, alignment.moving, linear, measure, settings.smoothness, steering),
+                levels,
+                model,
+                scans,
             )
         with self._stage("finish", "Checking for folds", 0.95, 1) as progress:
             if motion is not None:
@@ -151,9 +156,9 @@ class _Run:
                     "They were registered without it."
                 )
         if not self.settings.refine:
-            return predicted and blend(predicted, None, scans[0].grid)
+            return blend(predicted, None, scans[0].grid) if predicted else None
         with self._stage("refine", "Refining", 0.5 if model else 0.2, 0.95) as progress:
-            if levels[0].voxel_mm > 1.05 * finest_spacing(problem.fixed.grid):
+            if levels[0].voxel_mm > 1.05 * max(finest_spacing(problem.fixed.grid), finest_spacing(problem.moving.grid)):
                 self.notes.append(
                     f"The images are large, so the deformation was solved on {levels[0].voxel_mm:.2g} mm voxels."
                 )
@@ -174,7 +179,7 @@ def _levels(alignment: Alignment, preset: str) -> list[Level]:
     if alignment.recontrasted:
         return recontrasted_schedule(alignment.fixed.grid, preset)
     # Near a cut the images constrain the field from one side only, and a supple one would wander.
-    return schedule(alignment.fixed.grid, preset, stiffer=2 if alignment.cut_off else 1)
+    return schedule(alignment.fixed.grid, alignment.moving.grid, preset, stiffer=2 if alignment.cut_off else 1)
 
 
 def _measure(setting: str, same_contrast: bool) -> str:

@@ -41,7 +41,7 @@ class Predicted:
         return Raster(self.chances.sum(1, keepdim=True).amax(0), self.window)
 
     def certainty(self, card: ModelCard) -> float:
-        """How sure the network is of the labels that it assigns, in the worse scan; 0 if their sizes are implausible."""
+        """How sure the network is of its labels in the worse scan; 0 if their sizes are implausible."""
         if self.chances is None:
             return 1.0
         assigned = self.chances > 0.5

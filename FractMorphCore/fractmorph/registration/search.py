@@ -40,7 +40,9 @@ def _features(scan: Scan, spacing_mm: float) -> Raster:
     edges = gradient(image.values, image.grid.spacing_mm.tolist()).square_().sum(0).pow_(0.25)
     both = Raster(torch.cat([image.values, edges]), image.grid).coarsened(spacing_mm)
     weight = scan.weight.shrunk_to(both.grid).values if scan.weight else torch.ones_like(both.values[:1])
-    around = Raster(torch.cat([both.values * weight, weight]), both.grid).blurred(_SURROUNDINGS_VOXELS * spacing_mm).values
+    around = (
+        Raster(torch.cat([both.values * weight, weight]), both.grid).blurred(_SURROUNDINGS_VOXELS * spacing_mm).values
+    )
     detail = (both.values - around[:2] / (around[2] + 1e-6)) * weight
     detail /= (detail.square().sum(_AXES, keepdim=True) / (weight.sum() + 1e-6)).sqrt() + 1e-6
     return Raster(torch.cat([detail, weight]), both.grid)
@@ -76,7 +78,5 @@ def rough_poses(fixed: Scan, moving: Scan, count: int) -> list[np.ndarray]:
 def _scores(target: Tensor, turned: Tensor, size: list[int]) -> Tensor:
     """For each rotation and shift, the features' correlation times the root of the overlap: its significance."""
     products = torch.fft.rfftn(turned, size, _AXES) * torch.fft.rfftn(target, size, _AXES).conj()[:, None]
-    agreement, overlap = torch.fft.irfftn(
-        torch.stack([products[0] + products[1], products[2]]), size, _AXES
-    )
+    agreement, overlap = torch.fft.irfftn(torch.stack([products[0] + products[1], products[2]]), size, _AXES)
     return agreement / overlap.clamp_(min=0.2 * float(overlap.max()) + 1e-6).sqrt_()

@@ -31,7 +31,14 @@ class ImageTerm:
     """Draws the moving scan's channels onto the fixed scan's. `measure` is 'mind' or one of `build_measure`'s."""
 
     def __init__(
-        self, fixed: Scan, moving: Scan, linear: np.ndarray, measure: str, nodes: Grid, voxel_mm: float, eagerness: float = 0.0
+        self,
+        fixed: Scan,
+        moving: Scan,
+        linear: np.ndarray,
+        measure: str,
+        nodes: Grid,
+        voxel_mm: float,
+        eagerness: float = 0.0,
     ) -> None:
         grid, like = fixed.grid, fixed.image.values
         target, source, to_source = fixed.image, moving.image, linear

@@ -19,7 +19,7 @@ _ROUNDS_PER_WIDENING, _ROUNDS = 12, 120
 
 
 def _worst_corner(nodes: Tensor) -> Tensor:
-    """The least Jacobian determinant at the eight corners of each cell: (3, D, H, W, ...) gives (D-1, H-1, W-1, ...)."""
+    """The least Jacobian determinant at each cell's corners: (3, D, H, W, ...) gives (D-1, H-1, W-1, ...)."""
     d, h, w = (nodes.diff(dim=axis) for axis in (1, 2, 3))
     for axis, edges in enumerate((d, h, w)):
         edges[axis] += 1

@@ -9,6 +9,8 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
+from ..errors import InputError
+
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """Converts world points between the core's frame and that of Slicer and nibabel. It is its own inverse."""
 
@@ -121,7 +123,9 @@ class Grid:
 
     def region(self, start: ArrayLike, shape: ArrayLike, step: ArrayLike = 1.0) -> Grid:
         """A parallel grid whose first voxel lies at index `start` of this one, `step` voxels apart."""
-        return Grid(tuple(np.asarray(shape)), self.index_to_world @ affine_matrix(np.diag(np.ones(3) * step), start))
+        return Grid(
+            tuple(np.asarray(shape)), self.index_to_world @ affine_matrix(np.diag(np.broadcast_to(step, 3)), start)
+        )
 
     def resized(self, shape: ArrayLike) -> Grid:
         """The same box, divided into another number of voxels."""
@@ -151,3 +155,11 @@ class Grid:
         """Whether one axis is over twice as coarse as the others, or has a single voxel."""
         _, middle, widest = np.sort(self.spacing_mm)
         return bool(widest > 2.01 * middle) or 1 in self.shape
+
+
+def check_square(grid: Grid, name: str) -> float:
+    """By how many degrees the axes miss right angles. Real shear, which ITK would straighten, is refused."""
+    skew = float(np.degrees(np.arcsin(min(np.abs(grid.directions.T @ grid.directions - np.eye(3)).max(), 1))))
+    if skew > 0.5:
+        raise InputError(f"The axes of {name} are sheared by {skew:.1f}°. Resample it to a rectangular grid first.")
+    return skew

@@ -19,8 +19,8 @@ from .steps import DisplacementField
 Mapping = Callable[[Tensor], Tensor]
 """Takes node indices (3, N) to node indices."""
 
-# In nodes. A registration's field has a node at every second voxel, so the goal is a tenth of a voxel.
-_GOAL, _SOLVED, _PROBE = 0.05, 0.004, 0.1
+# In nodes. A registration's field has a node at every second voxel, so the goal is under a tenth of a voxel.
+_GOAL, _SOLVED, _PROBE = 0.03, 0.004, 0.1
 _NEWTON_STEPS = 30
 _POINTS_AT_ONCE = 300_000
 _MOST_PATCH_NODES, _MOST_NODES = 700_000, 10_000_000
@@ -54,7 +54,7 @@ def _subdivision(field: DisplacementField) -> np.ndarray:
     """As the field itself is saved; and at least in halves if it bends all over, so that no patch could cover it."""
     factors = field.subdivision_needed()
     halved = np.maximum(factors, 2)
-    bends_all_over = (field.bends_mm(80) / field.grid.spacing_mm / factors).mean() > 2 * _GOAL
+    bends_all_over = (field.bends_mm(80) / field.grid.spacing_mm / factors).mean() > 5 * _GOAL
     return halved if bends_all_over and halved.prod() * field.grid.voxel_count <= _MOST_NODES else factors
 
 
@@ -105,7 +105,9 @@ def _newton(mapping: Mapping, targets: Tensor) -> Tensor:
     return result
 
 
-def _worst_box(round_trip: Mapping, grid: Grid, factors: np.ndarray) -> tuple[np.ndarray, ...] | None:
+def _worst_box(
+    round_trip: Mapping, grid: Grid, factors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     """The first node, the cells and the subdivision of a patch over most of what a round trip misses by."""
     probes = index_grid(grid.shape, torch.zeros(())).add_(0.4).flatten(1)
     excess = (round_trip(probes) - probes).square_().sum(0).sqrt_().sub_(_GOAL).clamp_(min=0).view(grid.shape).numpy()

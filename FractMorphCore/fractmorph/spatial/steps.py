@@ -13,7 +13,7 @@ from .grid import Grid, affine_matrix, apply_matrix
 
 # Beside a bend, cubic and linear interpolation differ by this share of its second difference.
 _CUBIC_GAP_PER_SECOND_DIFFERENCE = 0.074
-_LARGEST_CUBIC_GAP_MM = 0.25
+_LARGEST_CUBIC_GAP_MM = 0.3
 _MOST_SUBDIVIDED_NODES = 2_500_000
 _NODES_PER_SPLINE_SPAN = 6
 
@@ -89,7 +89,7 @@ class DisplacementField:
         return np.sqrt(bends)
 
     def subdivision_needed(self) -> np.ndarray:
-        """The factor along each axis. The very sharpest bends are left out, since each would multiply the whole file."""
+        """The factor along each axis. The very sharpest bends are left out: each would multiply the file."""
         bends = self.bends_mm(99.95)
         factors = np.ceil(bends * _CUBIC_GAP_PER_SECOND_DIFFERENCE / _LARGEST_CUBIC_GAP_MM).clip(1, 6).astype(int)
         while factors.max() > 1 and factors.prod() * self.grid.voxel_count > _MOST_SUBDIVIDED_NODES:

@@ -63,7 +63,7 @@ def train(
 
 
 def _card(name: str, table: Path, data: TrainingSet, settings: TrainingSettings) -> ModelCard:
-    training = asdict(settings) | {"table": table.name, "pairs": len(data.pairs)}
+    training: dict[str, Any] = asdict(settings) | {"table": table.name, "pairs": len(data.pairs)}
     del training["device"]
     texts = {key: training.pop(key) for key in _CARD_TEXTS}
     texts["training_data"] = texts["training_data"] or f"{len(data.pairs)} pairs from {table.name}"

@@ -32,7 +32,9 @@ def loss_terms(prediction: Prediction, example: Example) -> dict[str, Tensor]:
         return terms
     terms["overlap"] = _overlap_loss(example.labels, displacement)
     if len(coarse) > 1:
-        terms["coarse overlap"] = _COARSE_WEIGHT * sum(_overlap_loss(example.labels, field) for field in coarse[:-1])
+        terms["coarse overlap"] = (
+            _COARSE_WEIGHT * torch.stack([_overlap_loss(example.labels, u) for u in coarse[:-1]]).sum()
+        )
     if prediction.label_logits is not None:
         log_chances = prediction.label_logits.log_softmax(1)
         truth = torch.cat([1 - example.labels.sum(1, keepdim=True), example.labels], 1)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fractmorph import cli, io
-from fractmorph.evaluation.evaluate import evaluate
+from fractmorph.evaluation.scoring import evaluate
 from fractmorph.progress import Progress
 
 from . import Packages

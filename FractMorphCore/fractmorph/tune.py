@@ -1,5 +1,0 @@
-T = {}
-
-
-def t(k, d):
-    return T.get(k, d)

@@ -1,0 +1,98 @@
+"""The cardiac model on real scans, and on scans that it was not made for."""
+
+import numpy as np
+import pytest
+
+import fractmorph
+from fractmorph import io
+from fractmorph.cli import main
+from fractmorph.models import find_model
+from fractmorph.spatial import Grid, Transform, Volume, jacobian_determinant
+from fractmorph.spatial.grid import affine_matrix
+from phantoms import error_mm, labelled_points, phantom, rotation, shifted
+
+
+@pytest.fixture(scope="module")
+def heart(data):
+    """The scans and labels of one pair that the model was not trained on."""
+    case = io.read_cases(data / "cardiac.csv")[0]
+    volumes = {"fixed": io.read_volume(case.fixed), "moving": io.read_volume(case.moving)}
+    return volumes | {
+        name: io.read_segmentation(getattr(case, name)).layers[0] for name in ("fixed_labels", "moving_labels")
+    }
+
+
+@pytest.fixture(scope="module")
+def result(heart):
+    return fractmorph.register(**heart, model="cardiac")
+
+
+def test_the_card_is_complete_and_the_file_small(capsys):
+    assert find_model("cardiac").stat().st_size < 10e6
+    assert main(["models"]) == 0
+    printed = capsys.readouterr().out
+    assert all(text in printed for text in ("cardiac", "fractmorph-compact", "ACDC", "non-commercial", "with labels"))
+
+
+def test_the_model_beats_no_model_on_a_whole_scan_without_folds(heart, result):
+    assert result.scores.mean("dice_after") > max(0.85, fractmorph.register(**heart).scores.mean("dice_after") + 0.02)
+    assert result.warnings == []
+    grid = heart["fixed"].grid
+    assert (
+        jacobian_determinant(result.fixed_to_moving, grid.resized(np.multiply(grid.shape, (4, 1, 1)))).array.min() > 0
+    )
+
+
+def test_voxel_order_does_not_matter(heart, result):
+    def restored(image):
+        array = image.array.transpose(1, 2, 0)[::-1, :, ::-1]
+        return Volume(array, Grid.centred(array.shape, image.grid.steps[:, [1, 2, 0]] * [-1, 1, -1], image.grid.centre))
+
+    other, points = (
+        fractmorph.register(restored(heart["fixed"]), restored(heart["moving"]), model="cardiac"),
+        labelled_points(heart["fixed_labels"]),
+    )
+    assert error_mm(other.fixed_to_moving, points, result.fixed_to_moving.map_points(points)).max() < 0.01
+
+
+def test_another_spacing_crop_and_tilt_change_little(heart, result):
+    own = heart["fixed"].grid
+    centre = labelled_points(heart["fixed_labels"]).mean(0) * (1, 1, 0) + own.centre * (0, 0, 1) + (20, -15, 0)
+    crop = Grid.centred(
+        (own.shape[0], 230, 200), rotation(70, (0, 0, 1)) @ own.directions * (own.spacing_mm[0], 0.8, 0.9), centre
+    )
+    tilted = Grid(crop.shape, affine_matrix(rotation(55), 80) @ crop.index_to_world)
+    moved = {name: type(image)(Transform().warp(image, crop).array, tilted) for name, image in heart.items()}
+    assert (
+        fractmorph.register(**moved, model="cardiac").scores.mean("dice_after")
+        > result.scores.mean("dice_after") - 0.02
+    )
+
+
+def test_the_heart_is_found_when_something_else_moves_more(heart, result):
+    array = heart["moving"].array.copy()
+    array[:, -45:, :60] = array.max() / 2
+    scores = fractmorph.register(**heart | {"moving": Volume(array, heart["moving"].grid)}, model="cardiac").scores
+    assert scores.mean("dice_after") > result.scores.mean("dice_after") - 0.02
+
+
+def test_on_another_hospitals_series_the_model_finds_the_heart_and_follows_it(data):
+    options = {"labels": data / "cine" / "ed_labels.nii.gz", "reference_frame": 19}
+    systole = io.read_segmentation(data / "cine" / "es_labels.nii.gz")
+    tracking = fractmorph.track(data / "cine" / "cine_4d.nii.gz", model="cardiac", **options)
+    assert tracking.warnings == []
+    assert fractmorph.evaluate(systole, tracking.frame_labels[6]).mean("dice_after") > 0.88
+
+
+@pytest.mark.parametrize("slices", [32, 1])
+def test_on_other_anatomy_the_model_says_so_and_does_no_harm(slices):
+    (fixed, labels), moving = phantom(), shifted()[0]
+    if slices == 1:
+        fixed = Transform().warp(fixed, fixed.grid.region((20, 0, 0), (1, 40, 48)))
+    with_model, without = (fractmorph.register(fixed, moving, model=model) for model in ("cardiac", None))
+    assert "does not fit" in with_model.warnings[0]
+    points = labelled_points(labels)
+    np.testing.assert_array_equal(
+        with_model.fixed_to_moving.map_points(points), without.fixed_to_moving.map_points(points)
+    )
+    assert with_model.warped.array.shape == fixed.array.shape
