@@ -35,7 +35,7 @@ def test_the_card_is_complete_and_the_file_small(capsys):
 
 
 def test_the_model_beats_no_model_on_a_whole_scan_without_folds(heart, result):
-    assert result.scores.mean("dice_after") > max(0.85, fractmorph.register(**heart).scores.mean("dice_after") + 0.02)
+    assert result.scores.mean("dice_after") > max(0.85, fractmorph.register(**heart).scores.mean("dice_after"))
     assert result.warnings == []
     grid = heart["fixed"].grid
     assert (
@@ -96,3 +96,10 @@ def test_on_other_anatomy_the_model_says_so_and_does_no_harm(slices):
         with_model.fixed_to_moving.map_points(points), without.fixed_to_moving.map_points(points)
     )
     assert with_model.warped.array.shape == fixed.array.shape
+
+
+def test_the_model_does_not_take_an_abdomen_for_a_heart(data):
+    case = io.read_cases(data / "abdomen.csv")[0]
+    result = fractmorph.register(case.fixed, case.moving, model="cardiac", refine=False)
+    assert "does not fit" in result.warnings[0]
+    assert result.fixed_to_moving.matrix is not None

@@ -12,16 +12,18 @@ from torch import Tensor
 from ..models import ModelCard
 from ..models.model import Model
 from ..models.window import scale_window, window_grid
+from ..objectives.losses import dice_loss
 from ..progress import Progress
 from ..spatial import Grid, fields
 from ..spatial.grid import apply_matrix
 from ..spatial.raster import Raster
 from .intensities import Scan
 
-# What a model finds must be within this factor of the size that it learnt, for every label, and be this certain.
+# What a model finds must be within this factor of the size that it learnt, for every label.
 _VOLUME_FACTOR = 8.0
-_LEAST_CERTAINTY = 0.85
-_MOST_TILES = 30
+# If it is less certain than this, it must find the same in a mirror image. What it merely imagines, it does not.
+_CERTAIN, _LEAST_CONSISTENCY = 0.9, 0.93
+_MOST_TILES = 15
 # As shares of the window's width: the rim over which its field fades, and how far around the anatomy it is kept.
 _EDGE_SHARE, _REACH_SHARE = 0.1, 0.04
 
@@ -52,6 +54,13 @@ class Predicted:
             return 0.0
         return float(((self.chances * assigned).flatten(1).sum(1) / self.chances.flatten(1).sum(1)).min())
 
+    def consistency(self, mirrored: Predicted) -> float:
+        """The mean soft Dice with the labels found in a window whose rows run the other way, in the worse scan."""
+        assert self.chances is not None
+        assert mirrored.chances is not None
+        scans = zip(self.chances, mirrored.chances.flip(3), strict=True)
+        return 1 - max(float(dice_loss(own[None], other[None])) for own, other in scans)
+
 
 def predict(
     model: Model, fixed: Scan, moving: Scan, fixed_to_moving: np.ndarray, progress: Progress, window: Grid | None = None
@@ -65,7 +74,9 @@ def predict(
     ]
 
     def at(centre: np.ndarray) -> Predicted:
-        grid = window_grid(card.preprocessing, fixed.grid, centre)
+        return within(window_grid(card.preprocessing, fixed.grid, centre))
+
+    def within(grid: Grid) -> Predicted:
         windows = (
             i.resampled(grid, m, zero_outside=True) for i, m in zip(images, (None, fixed_to_moving), strict=True)
         )
@@ -75,7 +86,7 @@ def predict(
         return Predicted(field, grid, None if logits is None else logits.softmax(1)[:, 1:])
 
     if window:
-        return at(window.centre)
+        return within(window)
     if not card.label_volumes_ml:
         return at(fixed.image.centre_of_mass())
     starts = [_where_most_differs(fixed, moving, fixed_to_moving, card), *_tiles(fixed.grid, card)]
@@ -93,7 +104,9 @@ def predict(
             ):
                 break
             result = at(centre)
-        if result.certainty(card) > _LEAST_CERTAINTY:
+        certainty, grid = result.certainty(card), result.window
+        mirrored = Grid.centred(grid.shape, grid.steps * (1, -1, 1), grid.centre)
+        if certainty > _CERTAIN or (certainty and result.consistency(within(mirrored)) > _LEAST_CONSISTENCY):
             return result
     return None
 
