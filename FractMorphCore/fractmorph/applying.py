@@ -15,6 +15,8 @@ from .files import PathLike
 from .io.landmarks import LANDMARK_SUFFIXES
 from .spatial import Grid, LabelMap, Landmarks, Segmentation, Volume
 
+_FEW_VALUES, _SAMPLED_VOXELS = 32, 2_000_000
+
 
 def apply(
     transform: io.TransformSource,
@@ -23,12 +25,14 @@ def apply(
     reference: io.ImageSource | Grid | None = None,
     to: str = "fixed",
     kind: str = "auto",
+    outside: float = 0,
 ) -> Volume | Segmentation | Landmarks:
     """Carry something from the moving side of a fixed-to-moving transform `to` the 'fixed' side, or back to 'moving'.
 
     Images and labels come back on the grid of `reference`, or else on their own. `kind` is 'image' (linear
     interpolation; values keep their type and units), 'labels' (nearest neighbour) or 'points'. 'auto' tells points
-    and `.seg.nrrd` by their files, and labels by whole numbers in flat patches.
+    and `.seg.nrrd` by their files, and labels by whole numbers that are few or lie in flat patches. An image has the
+    value `outside` where its source has no voxels.
     """
     if to not in ("fixed", "moving") or kind not in ("auto", "image", "labels", "points"):
         raise InputError("'to' must be fixed or moving, and 'kind' one of auto, image, labels and points.")
@@ -42,7 +46,7 @@ def apply(
         mapping = mapping.inverse()
     if isinstance(content, Segmentation):
         return mapping.warp_segmentation(content, grid or content.grid)
-    return mapping.warp(content, grid or content.grid)
+    return mapping.warp(content, grid or content.grid, outside=outside)
 
 
 def _read(source: Any, kind: str) -> Volume | Segmentation | Landmarks:
@@ -63,15 +67,18 @@ def _read(source: Any, kind: str) -> Volume | Segmentation | Landmarks:
 
 
 def _looks_like_labels(array: np.ndarray) -> bool:
-    """Whole numbers, none negative, and most foreground voxels equal to their neighbour, as no measurement is."""
-    if not (array.min() >= 0 and (array.dtype.kind != "f" or np.array_equal(array, np.rint(array)))):
+    """Whole numbers that are few, or most of which form flat patches that are not the steps of one smooth slope."""
+    if array.dtype.kind == "f" and not np.array_equal(array, np.rint(array)):
         return False
     lines = np.moveaxis(array, int(np.argmax(array.shape)), -1)
-    foreground = lines[..., 1:] != 0
-    steps = np.abs(np.diff(lines.astype(np.float32)))[foreground]
-    # A smooth dose stored in whole numbers has flat patches too, but it has hundreds of levels, a step of 1 apart.
-    gradual = np.count_nonzero(steps == 1) > 0.8 * np.count_nonzero(steps) and array.max() > 20
-    return bool(np.count_nonzero(steps) <= 0.5 * len(steps) and not gradual)
+    lines = lines.reshape(-1, lines.shape[-1])[:: array.size // _SAMPLED_VOXELS + 1]
+    values, ranks = np.unique(lines, return_inverse=True)
+    if len(values) <= _FEW_VALUES:
+        return True
+    ranks = ranks.reshape(lines.shape)
+    steps = np.abs(np.diff(ranks))
+    flat = np.bincount(ranks[:, 1:].ravel(), steps.ravel() == 0, len(values)) / np.bincount(ranks.ravel())
+    return bool(np.median(flat) > 0.5 and np.count_nonzero(steps == 1) < 0.8 * np.count_nonzero(steps))
 
 
 def write_applied(content: Volume | Segmentation | Landmarks, path: PathLike) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
+import secrets
+import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,10 +20,15 @@ PathLike = str | os.PathLike[str]
 def staged_in(folder: Path) -> Iterator[Path]:
     """A scratch folder whose files move into `folder` once the block has succeeded, and vanish if it fails."""
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".fractmorph-", dir=folder) as scratch:
-        yield Path(scratch)
-        for draft in sorted(Path(scratch).iterdir()):
+    # Not tempfile's folder: on Windows, files would keep its owner-only permissions when they move.
+    scratch = folder / f".fractmorph-{secrets.token_hex(6)}"
+    scratch.mkdir()
+    try:
+        yield scratch
+        for draft in sorted(scratch.iterdir()):
             draft.replace(folder / draft.name)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextmanager

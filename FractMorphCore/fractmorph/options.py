@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import numbers
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, TypeVar
 
 from .errors import InputError
+
+OptionsT = TypeVar("OptionsT", bound="Options")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,14 @@ class Options:
     @classmethod
     def options(cls) -> list[Option]:
         return [Option(item.name, item.default, **item.metadata) for item in fields(cls)]
+
+    @classmethod
+    def of(cls: type[OptionsT], keywords: dict[str, Any]) -> OptionsT:
+        """From a caller's keywords. Raises `InputError` for one that is not a setting."""
+        names = [item.name for item in fields(cls)]
+        if unknown := sorted(set(keywords) - set(names)):
+            raise InputError(f"There is no setting called {unknown[0]}. The settings are {', '.join(names)}.")
+        return cls(**keywords)
 
     @classmethod
     def shared(cls, name: str) -> Any:

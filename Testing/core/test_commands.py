@@ -191,3 +191,24 @@ def test_the_demo_recovers_its_known_deformation(tmp_path, capsys):
     assert float(words[-3]) < float(words[-6]) / 4
     assert json.loads((tmp_path / "result.json").read_bytes())["scores"]["dice_after"] > 0.95
     assert (tmp_path / "phantom" / "moving_labels.nii.gz").exists()
+
+
+@pytest.mark.parametrize("values", [(0, 1, 7, 614454277), (0, 50, 1, 1), (-1, 0, 3, 9), tuple(range(0, 400, 4))])
+def test_apply_tells_labels_by_their_values(values):
+    patches = np.digitize(FIXED.grid.points()[..., :2] // 9 @ (1, 10) % 100, np.linspace(0, 100, len(values) + 1)) - 1
+    labels = FIXED.grid.sitk_image(np.array(values, np.int32)[patches * 37 % len(values)])
+    carried = fractmorph.apply(sitk.TranslationTransform(3, (0.7, 0.4, 1.1)), labels)
+    assert set(np.unique(carried.layers[0].array)) <= {0, *values}
+
+
+def test_apply_interpolates_a_scan_with_a_constant_background_and_keeps_its_gaps_small():
+    shift = sitk.TranslationTransform(3, (0.3, 0.2, 0.5))
+    carried = fractmorph.apply(shift, FIXED.grid.sitk_image(FIXED.array.clip(24).astype(np.uint16)))
+    assert isinstance(carried, Volume)
+    gaps = np.random.default_rng(0).random(FIXED.grid.shape) < 0.05
+    assert (
+        0.02
+        < np.isnan(fractmorph.apply(shift, Volume(np.where(gaps, np.nan, FIXED.array), FIXED.grid)).array).mean()
+        < 0.06
+    )
+    assert fractmorph.apply(sitk.TranslationTransform(3, (9, 0, 0)), FIXED, outside=-1000).array[0, 0, -1] == -1000

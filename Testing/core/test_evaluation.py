@@ -116,7 +116,9 @@ def test_landmarks_pair_by_label():
     assert errors.after_mm == pytest.approx([0, 0])
 
 
-def test_half_a_pair_is_refused():
+def test_half_a_pair_and_labels_that_miss_their_image_are_refused():
+    with pytest.raises(InputError, match="belong together"):
+        evaluate(box(0), box(0), fixed=THICK.region(500, THICK.shape))
     with pytest.raises(InputError, match="only one of the two"):
         evaluate(box(0))
     with pytest.raises(InputError, match="same landmarks"):

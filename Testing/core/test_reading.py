@@ -246,3 +246,14 @@ def test_unclear_landmarks_are_refused_with_the_cause(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         io.read_landmarks(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("codes", [(1, 1), (1, 2), (2, 1), (2, 2)])
+def test_a_nibabel_image_with_conflicting_headers_lies_where_its_file_does(tmp_path, codes):
+    image = nibabel.Nifti1Image(SCAN.array.T, None)
+    image.set_qform(RAS_AFFINE, codes[0])
+    image.set_sform(RAS_AFFINE + 20 * np.eye(4, k=3), codes[1])
+    nibabel.save(image, tmp_path / "a.nii")
+    loaded = io.read_volume(nibabel.load(tmp_path / "a.nii"))
+    assert loaded.grid.matches(io.read_volume(tmp_path / "a.nii").grid)
+    assert "disagree" in loaded.notes[0]

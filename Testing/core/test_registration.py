@@ -283,6 +283,8 @@ def test_progress_rises_to_one_and_cancel_stops_the_work():
     ("options", "message"),
     [
         ({"preset": "quick"}, "fast, balanced, best"),
+        ({"smooth": 2}, "no setting called smooth"),
+        ({"transform": "rigid", "initial_transform": Transform.linear(np.diag([2, 2, 2, 1]))}, "cannot be rigid"),
         ({"smoothness": 0}, "from 0.5 to 4"),
         ({"refine": "no"}, "True or False"),
         ({"model": "kidney"}, "neither a model file nor a shipped model"),
@@ -301,3 +303,22 @@ def test_cuda_agrees_with_the_cpu():
     on_cpu, on_gpu = (fractmorph.register(BENT, FIXED, device=device) for device in ("cpu", "auto"))
     assert on_gpu.device == "cuda"
     assert error_mm(on_gpu.fixed_to_moving, POINTS, on_cpu.fixed_to_moving.map_points(POINTS)).mean() < 0.05
+
+
+@pytest.mark.parametrize("filled_side", ["fixed", "moving"])
+@pytest.mark.parametrize("degrees", [0, 30])
+def test_the_filling_that_resampling_leaves_is_not_anatomy(filled_side, degrees):
+    grid = FIXED.grid
+    texture = Volume(850 + 25 * np.sin(grid.points() @ np.random.default_rng(0).normal(0, 0.2, (3, 12))).sum(-1), grid)
+    pose = about_centre(rotation(degrees), SHIFT_MM)
+    resampled = Transform.linear(pose).warp(texture, grid)
+    pair, truth = (
+        ((resampled, texture), pose) if filled_side == "fixed" else ((texture, resampled), np.linalg.inv(pose))
+    )
+    assert error_mm(fractmorph.register(*pair).fixed_to_moving, POINTS, apply_matrix(truth, POINTS)).mean() < 0.5
+
+
+def test_a_small_mask_does_not_send_the_search_elsewhere():
+    box = FIXED.grid.region((18, 19, 13), (6, 6, 6))
+    result = fractmorph.register(FIXED, SHIFTED, fixed_mask=LabelMap(np.ones(box.shape, np.uint8), box))
+    assert error_mm(result.fixed_to_moving, box.points(), box.points() + SHIFT_MM).mean() < 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from ..progress import Progress
 from ..registration.intensities import Scan
 from ..registration.predict import blend, predict
 from ..registration.refine import Problem, refine
-from ..registration.schedule import cine_schedule
+from ..registration.schedule import cine_schedule, schedule
 from ..settings import TrackingSettings
 from ..spatial import fields
 from ..spatial.raster import Raster
@@ -20,6 +21,8 @@ from ..spatial.raster import Raster
 # Weights that fit a parabola through five frames: they take out jitter and keep the height of the peak.
 _PARABOLA = np.array([-3, 12, 17, 12, -3]) / 35
 _FEWEST_FRAMES_TO_SMOOTH = 12
+# With fewer, a frame is no near start for the next, and each needs a whole registration.
+_FEWEST_CLOSE_FRAMES = 8
 
 
 def follow(frames: Sequence[Scan], settings: TrackingSettings, progress: Progress) -> list[Raster]:
@@ -29,13 +32,16 @@ def follow(frames: Sequence[Scan], settings: TrackingSettings, progress: Progres
     reference forwards and backwards in time meet half a cycle away, so the cycle closes.
     """
     count, reference = len(frames), settings.reference_frame
-    levels = cine_schedule(frames[reference].grid, settings.preset)
+    grid, close = frames[reference].grid, count >= _FEWEST_CLOSE_FRAMES
+    levels = cine_schedule(grid, settings.preset) if close else schedule(grid, grid, settings.preset)
     solved: dict[int, Raster] = {}
     for direction, length in ((1, count // 2), (-1, (count - 1) // 2)):
         field = None
         for number in ((reference + direction * n) % count for n in range(1, length + 1)):
-            # A start this close needs no eagerness, which would take flowing blood's changing brightness for motion.
-            problem = Problem(frames[reference], frames[number], np.eye(4), "ncc", settings.smoothness, eagerness=0)
+            problem = Problem(frames[reference], frames[number], np.eye(4), "ncc", settings.smoothness)
+            if close:
+                # A near start needs no eagerness, which would take flowing blood's changing brightness for motion.
+                problem = replace(problem, eagerness=0)
             part = progress.part(len(solved) / (count - 1), (len(solved) + 1) / (count - 1))
             field = solved[number] = refine(problem, levels, part, field)
     return _closed(solved, count, reference)
@@ -45,10 +51,9 @@ def follow_with_model(frames: Sequence[Scan], reference: int, model: Model, prog
     """The same from a model's predictions; None if it does not find its anatomy."""
     solved: dict[int, Raster] = {}
     window = None
-    for number in sorted(
-        set(range(len(frames))) - {reference},
-        key=lambda n: -min((n - reference) % len(frames), (reference - n) % len(frames)),
-    ):
+    # The frame half a cycle away differs most from the reference, which shows best where the anatomy is.
+    halfway = (reference + len(frames) // 2) % len(frames)
+    for number in [halfway, *sorted(set(range(len(frames))) - {reference, halfway})]:
         part = progress.part(len(solved) / (len(frames) - 1), (len(solved) + 1) / (len(frames) - 1))
         predicted = predict(model, frames[reference], frames[number], np.eye(4), part, window)
         if predicted is None:

@@ -37,7 +37,11 @@ def track(
 
     The keywords are the fields of `TrackingSettings`. The labels are only carried along; they never steer.
     """
-    settings, whole, started = TrackingSettings(**keywords), Progress(progress, cancel, "Tracking"), time.perf_counter()
+    settings, whole, started = (
+        TrackingSettings.of(keywords),
+        Progress(progress, cancel, "Tracking"),
+        time.perf_counter(),
+    )
     frames = io.read_cine(cine)
     if settings.reference_frame >= len(frames):
         raise InputError(f"There is no frame {settings.reference_frame}: the frames count from 0 to {len(frames) - 1}.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 from ..errors import FractMorphError
 from .parser import build_parser
@@ -12,6 +13,10 @@ from .parser import build_parser
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit code: 0 for success, 1 for a fault, 2 for bad usage, 130 for Ctrl-C."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            # Redirected on Windows, a stream has a code page that lacks most of the world's file names.
+            stream.reconfigure(errors="backslashreplace")
     options = vars(build_parser().parse_args(arguments))
     command = importlib.import_module(f".{options.pop('command')}", __name__)
     try:

@@ -17,7 +17,14 @@ _KINDS = {
 
 
 def run(
-    transform: Path, source: Path | None, output: Path, reference: Path | None, to: str, kind: str, overwrite: bool
+    transform: Path,
+    source: Path | None,
+    output: Path,
+    reference: Path | None,
+    to: str,
+    kind: str,
+    outside: float,
+    overwrite: bool,
 ) -> None:
     check_new(output, (transform, source, reference), overwrite=overwrite)
     if source is None:
@@ -26,6 +33,6 @@ def run(
         io.write_transform(mapping.inverse() if to == "moving" else mapping, output, grid)
         terminal.say(f"Wrote {output}, which pulls images to the {to} side.")
     else:
-        carried = apply(transform, source, reference=reference, to=to, kind=kind)
+        carried = apply(transform, source, reference=reference, to=to, kind=kind, outside=outside)
         write_applied(carried, output)
         terminal.say(f"Carried {source} to the {to} side {_KINDS[type(carried).__name__]}, and wrote {output}.")

@@ -12,6 +12,7 @@ from ..files import staged_in
 from ..phantom import heart_phantom
 from ..registration.pipeline import register
 from ..registration.result import read_record
+from ..report import write_pair_report
 from . import terminal
 from .register import show_result
 
@@ -34,7 +35,7 @@ def run(output: Path | None) -> None:
         f"Mean error against the known deformation, in the myocardium: {before:.2f} mm before, {after:.2f} mm after."
     )
     if output:
-        result.save(output)
+        result.save(output, write_report=write_pair_report)
         with staged_in(output / "phantom") as draft:
             for name, image in images.items():
                 io.write_image(image, draft / f"{name}.nii.gz")

@@ -116,6 +116,9 @@ def _apply(parser: _Parser) -> None:
         default="auto",
         help="Images and doses are interpolated linearly, labels by nearest neighbour. Default: told from the source.",
     )
+    parser.add_argument(
+        "--outside", type=float, default=0, help="The value beyond an image: -1000 suits CT. Default: 0."
+    )
     parser.add_argument("--overwrite", action="store_true", help="Replace the output if it exists.")
 
 

@@ -46,7 +46,10 @@ def evaluate(
         targets = io.read_segmentation(fixed_labels, "the fixed labels")
         sources = io.read_segmentation(moving_labels, "the moving labels")
         grid = grid or targets.grid
-        scores, region = _score_labels(Transform().warp_segmentation(targets, grid), sources, mapping, hd95)
+        on_grid = Transform().warp_segmentation(targets, grid)
+        if any(layer.array.any() for layer in targets.layers) > any(layer.array.any() for layer in on_grid.layers):
+            raise InputError(f"No label of {targets.name} lies on the fixed image. Check that the two belong together.")
+        scores, region = _score_labels(on_grid, sources, mapping, hd95)
     if fixed_landmarks is not None:
         starts = io.read_landmarks(fixed_landmarks, "the fixed landmarks", grid)
         ends = io.read_landmarks(

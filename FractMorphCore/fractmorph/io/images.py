@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import zlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -73,8 +74,8 @@ def read_voxels(source: ImageSource, name: str) -> Voxels:
         voxels = _from_sitk(source, name)
     elif hasattr(source, "dataobj"):
         _check_size(source.shape, name)
-        array, grid = nifti.from_nibabel(source, name)
-        voxels = Voxels(array.reshape(*grid.shape, -1), grid, name)
+        array, grid, notes = nifti.from_nibabel(source, name)
+        voxels = Voxels(array.reshape(*grid.shape, -1), grid, name, notes)
     else:
         raise InputError(f"Give {name} as a path, or a SimpleITK or nibabel image, not as {type(source).__name__}.")
     if voxels.array.dtype.kind == "c":
@@ -106,7 +107,7 @@ def _read_file(path: Path) -> Voxels:
     def by_nibabel() -> Voxels:
         try:
             return read_voxels(nibabel.load(path), str(path))
-        except (OSError, EOFError, ImageFileError) as error:
+        except (OSError, EOFError, zlib.error, ImageFileError) as error:
             raise InputError(unreadable) from error
 
     if path.suffix.lower() in (".mgz", ".mgh"):
@@ -147,7 +148,7 @@ def _from_sitk(image: sitk.Image, name: str) -> Voxels:
     further = image.GetDimension() - 3
     grid = Grid.from_sitk(image[(slice(None),) * 3 + (0,) * further] if further else image)
     layers = np.moveaxis(array, range(further), range(-further, 0)).reshape(*grid.shape, -1)
-    is_colour = image.GetNumberOfComponentsPerPixel() in (3, 4) and array.dtype == np.uint8
+    is_colour = image.GetNumberOfComponentsPerPixel() in (3, 4) and array.dtype == np.uint8 and array.max() > 1
     return Voxels(layers, grid, name, header=header, is_colour=is_colour)
 
 

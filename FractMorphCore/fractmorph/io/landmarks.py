@@ -32,7 +32,10 @@ def read_landmarks(source: LandmarksSource, name: str = "the landmarks", grid: G
         readers = {".json": markups.read_points, ".fcsv": _read_fcsv, ".txt": lambda path: _read_elastix(path, grid)}
         landmarks = readers.get(path.suffix.lower(), _read_csv)(path)
     else:
-        points = np.array(source, np.float64, ndmin=2)
+        try:
+            points = np.array(source, np.float64, ndmin=2)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"Give {name} as a file, or as rows of three numbers.") from error
         landmarks = Landmarks(points, _numbers(len(points)), name)
     if landmarks.points.shape[1:] != (3,) or not len(landmarks.points) or not np.isfinite(landmarks.points).all():
         raise InputError(f"There must be at least one point in {landmarks.name}, each with three finite coordinates.")
@@ -95,6 +98,6 @@ def _read_elastix(path: Path, grid: Grid | None) -> Landmarks:
     points = _coordinates(path, dict(lines[2:]))
     if lines[0][1] == ["index"]:
         if grid is None:
-            raise InputError(f"{path} holds voxel indices, which need their image. Give it, or give points in mm.")
+            raise InputError(f"{path} holds voxel indices, which need their image. Give points in mm instead.")
         points = apply_matrix(grid.index_to_world, points[:, ::-1])
     return Landmarks(points, _numbers(len(points)), str(path))

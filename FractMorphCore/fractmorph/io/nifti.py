@@ -15,23 +15,32 @@ from ..spatial import LPS_TO_RAS, Grid
 from ..spatial.grid import check_square
 
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+_SCANNER_FRAME = 1
 
 
-def from_nibabel(image: Any, name: str) -> tuple[np.ndarray, Grid]:
-    """The voxels, indexed (k, j, i, further axes), and their grid."""
+def from_nibabel(image: Any, name: str) -> tuple[np.ndarray, Grid, list[str]]:
+    """The voxels, indexed (k, j, i, further axes), their grid as ITK would read it from a file, and notes."""
     array = np.asanyarray(image.dataobj)
     if array.dtype.names:
         array = np.stack([array[channel] for channel in array.dtype.names[:3]], -1).mean(-1, dtype=np.float32)
+    if array.dtype == bool or (array.dtype.kind == "f" and array.itemsize not in (4, 8)):
+        array = array.astype(np.uint8 if array.dtype == bool else np.float32)
     array = np.atleast_3d(array.astype(array.dtype.newbyteorder("="), copy=False)).swapaxes(0, 2)
     if image.affine is None:
         raise InputError(f"There is no affine in {name}, so its voxel size is unknown.")
-    matrix = LPS_TO_RAS @ image.affine
+    matrix, notes = LPS_TO_RAS @ image.affine, []
     if isinstance(image.header, nibabel.Nifti1Header):
+        qform, (sform, sform_code) = image.header.get_qform(coded=True)[0], image.header.get_sform(coded=True)
+        if qform is not None and sform is not None and not np.allclose(qform, sform, atol=1e-3):
+            check_square(Grid(array.shape[:3], sform), name)
+            used = "sform" if sform_code == _SCANNER_FRAME else "qform"
+            matrix = LPS_TO_RAS @ (sform if used == "sform" else qform)
+            notes.append(f"The qform and sform of {name} disagree. The {used} was used, as in Slicer.")
         # ITK, and so Slicer, believes the header's voxel sizes over an affine that has none.
         if np.allclose(np.linalg.norm(matrix[:3, :3], axis=0), 1):
             matrix[:3, :3] *= image.header["pixdim"][1:4]
         matrix[:3] *= _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
-    return array, Grid(array.shape[:3], matrix[:, [2, 1, 0, 3]])
+    return array, Grid(array.shape[:3], matrix[:, [2, 1, 0, 3]]), notes
 
 
 def check_file(path: Path, grid: Grid) -> list[str]:

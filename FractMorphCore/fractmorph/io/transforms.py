@@ -60,7 +60,9 @@ def write_transform(transform: Transform, path: PathLike, grid: Grid | None = No
     Fields are subdivided where Slicer would otherwise read them differently from ITK, as across thick slices.
     """
     path = Path(path)
-    if path.suffix in _ITK_SUFFIXES:
+    if path.suffix.lower() in _ITK_SUFFIXES:
+        if path.suffix not in _ITK_SUFFIXES or (path.suffix == ".mat" and transform.matrix is None):
+            raise InputError(f"ITK cannot write this transform as {path}. End the name in .h5, in lower case.")
         with written_whole(path) as draft, failing_with(f"Could not write {path}. Check that the disk is not full."):
             sitk.WriteTransform(transform.for_any_interpolation().to_sitk(), str(draft))
     elif grid is None:

@@ -14,13 +14,17 @@ from .compact import FractMorphCompact
 from .fractional import frft
 from .network import Prediction, RegistrationNetwork
 
-__all__ = ["ARCHITECTURES", "Prediction", "RegistrationNetwork", "build", "frft"]
+__all__ = ["ARCHITECTURES", "Prediction", "RegistrationNetwork", "build", "check_architecture", "frft"]
 
 ARCHITECTURES: dict[str, type[RegistrationNetwork]] = {"fractmorph-compact": FractMorphCompact}
 
 
 def build(architecture: str, shape: Sequence[int], **options: Any) -> RegistrationNetwork:
     """An untrained network for inputs of about this (D, H, W). `options` are the architecture's own keywords."""
+    check_architecture(architecture)
+    return ARCHITECTURES[architecture](shape, **options)
+
+
+def check_architecture(architecture: str) -> None:
     if architecture not in ARCHITECTURES:
         raise InputError(f"There is no architecture called '{architecture}'. Choose from: {', '.join(ARCHITECTURES)}.")
-    return ARCHITECTURES[architecture](shape, **options)

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ..spatial.filters import Filter
 from ..spatial.raster import Raster
+from ..spatial.sampling import sample
 
 _WINDOW_VOXELS, _SQUARED_WINDOW_VOXELS = 2.2, 1.25
 _VARIANCE_FLOOR = 1e-4
@@ -114,7 +115,7 @@ class MutualInformation:
     _BINS = 32
 
     def __init__(self, fixed: Raster) -> None:
-        self.rows = self._bin(fixed.values) * self._BINS
+        self.fixed, self.rows = fixed.values, self._bin(fixed.values) * self._BINS
         bins = torch.arange(self._BINS, device=fixed.values.device)
         self.blur = torch.exp(-0.5 * (bins[:, None] - bins).clamp(-6, 6) ** 2)
 
@@ -127,7 +128,8 @@ class MutualInformation:
         counts = torch.bincount(cells.view(-1), weights, self._BINS**2).view(self._BINS, -1).float()
         joint = self.blur @ counts @ self.blur + 1e-5 * counts.sum() + 1e-6
         (slopes,) = torch.gradient((joint / joint.sum(0)).log(), spacing=1 / self._BINS, dim=1)
-        return Pull(slopes.reshape(-1)[cells], (slopes.square() * counts).sum() / (counts.sum() + 1e-6))
+        places = torch.stack(torch.broadcast_tensors(warped.new_zeros(()), self.fixed, warped)) * self._BINS - 0.5
+        return Pull(sample(slopes[None, None], places)[0], (slopes.square() * counts).sum() / (counts.sum() + 1e-6))
 
 
 def build_measure(name: str, fixed: Raster, voxel_mm: float, eagerness: float = 0.0) -> Measure:

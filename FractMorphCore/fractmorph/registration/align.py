@@ -57,7 +57,7 @@ def align_scans(
     pose = np.eye(4) if start is None else start
     (before,) = middle.likeness(pose[None])
     is_final = settings.transform != "deformable" or not (settings.refine or settings.model)
-    in_place = before.signed > _ALREADY_ALIGNED and before.overlap > 0.9 and not anchors
+    in_place = _is_in_place(before) and not anchors
     if in_place and not is_final:
         return Alignment(pose, fixed, moving, middle, before, cut_off=cut_off)
 
@@ -65,7 +65,7 @@ def align_scans(
     if settings.align and start is None and anchors:
         pose = anchors.rigid_fit()
     elif settings.align and start is None and not in_place:
-        pose = _best_pose(coarse, middle, overlapping=before.overlap > 0.3)
+        pose = _best_pose(coarse, middle, before)
     cuts = is_cut_off(fixed, moving, pose), is_cut_off(moving, fixed, np.linalg.inv(pose))
     if any(cuts):
         fixed, moving = (scan.without_fill() if cut else scan for scan, cut in zip((fixed, moving), cuts, strict=True))
@@ -90,10 +90,22 @@ def align_scans(
     return Alignment(pose, fixed, moving, middle, before, same_contrast, recontrasted, cut_off)
 
 
-def _best_pose(coarse: LinearLevel, judge: LinearLevel, *, overlapping: bool) -> np.ndarray:
+def rough_pose(fixed: Scan, moving: Scan) -> np.ndarray:
+    """The rigid pose that `align_scans` would start from."""
+    middle = LinearLevel(fixed, moving, spacing_for(fixed.grid, _MIDDLE_VOXELS))
+    coarse = LinearLevel(middle.fixed, middle.moving, spacing_for(fixed.grid, _COARSE_VOXELS))
+    (before,) = middle.likeness(np.eye(4)[None])
+    return np.eye(4) if _is_in_place(before) else _best_pose(coarse, middle, before)
+
+
+def _is_in_place(likeness: Likeness) -> bool:
+    return likeness.signed > _ALREADY_ALIGNED and likeness.overlap > 0.9
+
+
+def _best_pose(coarse: LinearLevel, judge: LinearLevel, before: Likeness) -> np.ndarray:
     """Fit rigidly from where the scans lie, or from their centres if they lie apart, and from the search's poses."""
     centred = affine_matrix(np.eye(3), coarse.moving.grid.centre - coarse.fixed.grid.centre)
-    starts = [np.eye(4) if overlapping else centred, *rough_poses(judge.fixed, judge.moving, _SEARCHED_POSES)]
+    starts = [np.eye(4) if before.overlap > 0.3 else centred, *rough_poses(judge.fixed, judge.moving, _SEARCHED_POSES)]
     poses = coarse.fit(np.array(starts), coarse.correlation, 8, rigid=True, tolerance=0.1)
     return poses[np.argmax([likeness.merit for likeness in judge.likeness(poses)])]
 

@@ -8,6 +8,7 @@ other scan tells which it is: beyond a cut, its tissue goes on.
 from __future__ import annotations
 
 import numpy as np
+import torch
 from scipy import ndimage
 
 from ..spatial.raster import Raster
@@ -18,11 +19,11 @@ _VOXELS = 20_000
 # Outlines of two people, rigidly aligned, can lie this many of those voxels apart.
 _SLACK_VOXELS = 2
 _LEAST_TISSUE_BEYOND = 0.008
-_TISSUE = 0.1
+_TISSUE, _MOSTLY = 0.1, 0.6
 
 
 def is_cut_off(scan: Scan, other: Scan, scan_to_other: np.ndarray) -> bool:
-    """Whether the other scan, rigidly aligned, has tissue well inside this one's filling."""
+    """Whether the other scan, rigidly aligned, has tissue where this one has only filling."""
     if scan.fill is None:
         return False
     spacing_mm = spacing_for(scan.grid, _VOXELS)
@@ -32,7 +33,11 @@ def is_cut_off(scan: Scan, other: Scan, scan_to_other: np.ndarray) -> bool:
     grid = measured.grid.region(-margin, measured.grid.shape + 2 * margin)
     content = measured.on_parallel(grid).values[0].cpu().numpy() > 0.3
     seen = other.coarsened(spacing_mm)
-    counted = Raster(seen.image.values * seen.weight.values, seen.grid) if seen.weight else seen.image
-    tissue = counted.resampled(grid, scan_to_other, zero_outside=True).values[0].cpu().numpy() > _TISSUE
-    beyond = tissue & ~ndimage.binary_dilation(content, iterations=_SLACK_VOXELS)
-    return bool(beyond.sum() > _LEAST_TISSUE_BEYOND * content.sum())
+    weight = seen.weight.values if seen.weight else torch.ones_like(seen.image.values)
+    both = Raster(torch.cat([seen.image.values * weight, weight]), seen.grid)
+    brightness, covered = both.resampled(grid, scan_to_other, zero_outside=True).values.cpu().numpy()
+    tissue, least = brightness > _TISSUE, _LEAST_TISSUE_BEYOND * content.sum()
+    far_beyond = tissue & ~ndimage.binary_dilation(content, iterations=_SLACK_VOXELS)
+    # A thin strip of filling is a cut too, if the other scan has hardly any background there.
+    in_filling = tissue[~content & (covered > 0.5)]
+    return bool(far_beyond.sum() > least or (in_filling.sum() > least and in_filling.mean() > _MOSTLY))

@@ -60,8 +60,12 @@ class Inputs:
             raise InputError("Steering with labels needs the fixed and the moving labels.")
         if settings.steer_with_landmarks and self.fixed_landmarks is None:
             raise InputError("Steering with landmarks needs the fixed and the moving landmarks.")
-        if settings.transform != "deformable" and self.initial_transform and self.initial_transform.matrix is None:
-            raise InputError(f"The initial transform deforms, so the result cannot be {settings.transform}.")
+        if self.initial_transform and settings.transform != "deformable":
+            matrix = self.initial_transform.matrix
+            if matrix is None:
+                raise InputError(f"The initial transform deforms, so the result cannot be {settings.transform}.")
+            if settings.transform == "rigid" and not np.allclose(np.linalg.svd(matrix[:3, :3])[1], 1, atol=1e-3):
+                raise InputError("The initial transform stretches, so the result cannot be rigid.")
 
     def through_initial_deformation(self) -> Inputs:
         """With the moving side pulled onto the fixed grid, if the initial transform deforms; else these same inputs."""

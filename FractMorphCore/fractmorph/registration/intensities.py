@@ -17,7 +17,7 @@ from ..spatial.sampling import inside, sample
 
 # Air is -1000 HU. Scanners pad CT with values well below that, where they measured nothing.
 _BELOW_AIR = -1500.0
-_MOST_UNFILLED = 0.95
+_MOST_UNFILLED = 0.98
 _COARSE_RIM = 1.0
 
 
@@ -29,7 +29,7 @@ class Scan:
     weight: Raster | None
     notes: tuple[str, ...] = ()
     fill: float | None = None
-    """The one value that surrounds the scan's content, if there is one."""
+    """The one value that surrounds the scan's content, if there is one and it may yet be background."""
     rim: tuple[float, ...] = (0, 0, 0)
     """How many voxels at each axis's ends do not count. Coarsened ones lack the blur from beyond the edge."""
 
@@ -54,9 +54,11 @@ class Scan:
         size = np.where(np.array(self.grid.shape) > 16, 3, 1)
         # Single voxels among the data can happen to have the fill value.
         content = ndimage.maximum_filter(self.image.values[0].cpu().numpy() != self.fill, size)
-        return self.only(
-            torch.from_numpy(ndimage.minimum_filter(content, 2 * size - 1))[None].to(self.image.values.device)
-        )
+        known = torch.from_numpy(ndimage.minimum_filter(content, 2 * size - 1))[None].to(self.image.values.device)
+        # The filling took part in setting the range of values, and may have lain far outside the tissue's.
+        low, high = _value_range(thinned(self.image.values)[thinned(known)], self.image.values)
+        scaled = ((self.image.values - low) / max(high - low, 1e-6)).clamp_(0, 1)
+        return replace(self, image=Raster(scaled, self.grid)).only(known)
 
     def masked(self, mask: LabelMap | None) -> Scan:
         """Counting only within a mask, which may lie on any grid."""

@@ -11,7 +11,7 @@ from ..spatial.raster import Raster
 from .intensities import Scan
 
 _FOREGROUND = 0.02
-_MARGIN = 0.05
+_MARGIN, _LEAST_MARGIN_VOXELS = 0.05, 3
 
 
 def spacing_for(grid: Grid, voxels: float) -> float:
@@ -35,7 +35,11 @@ def cropped(scan: Scan) -> Scan:
     if not len(spans[0]):
         return scan
     first, last = (np.array([int(span[end]) for span in spans]) for end in (0, -1))
-    margin = np.ceil(_MARGIN * ((last - first) * grid.spacing_mm).max() / grid.spacing_mm).astype(int)
+    margin = (
+        np.ceil(_MARGIN * ((last - first) * grid.spacing_mm).max() / grid.spacing_mm)
+        .astype(int)
+        .clip(_LEAST_MARGIN_VOXELS)
+    )
     start, stop = np.maximum(first - margin, 0), np.minimum(last + 1 + margin, grid.shape)
     box = (slice(None), *map(slice, start, stop))
 

@@ -19,7 +19,7 @@ from ..settings import OPTIONAL_INPUTS, Settings
 from ..spatial import Transform, fields
 from ..spatial.folds import unfolded
 from ..spatial.raster import Raster
-from .align import Alignment, align_scans
+from .align import Alignment, align_scans, rough_pose
 from .doubts import doubts
 from .inputs import Inputs
 from .intensities import Scan, prepare
@@ -46,7 +46,7 @@ def register(
     `InputError` for anything that cannot be used, and `Cancelled` once `cancel` returns true.
     """
     optional = {name: keywords.pop(name) for name in OPTIONAL_INPUTS if name in keywords}
-    settings, whole, started = Settings(**keywords), Progress(progress, cancel), time.perf_counter()
+    settings, whole, started = Settings.of(keywords), Progress(progress, cancel), time.perf_counter()
     whole.part(0, 0, "Reading").report(0)
     inputs = Inputs.read(fixed, moving, **optional)
     seconds = {"read": time.perf_counter() - started}
@@ -86,28 +86,24 @@ class _Run:
         with self._stage("prepare", "Preparing", 0, 0.05):
             model = None if settings.model is None else load_model(find_model(settings.model), self.device)
             inputs = self.inputs.through_initial_deformation()
-            whole = prepare(inputs.fixed, self.device), prepare(inputs.moving, self.device)
-            fixed, moving = cropped(whole[0].masked(inputs.fixed_mask)), cropped(whole[1].masked(inputs.moving_mask))
+            scans = prepare(inputs.fixed, self.device), prepare(inputs.moving, self.device)
+            fixed, moving = cropped(scans[0].masked(inputs.fixed_mask)), cropped(scans[1].masked(inputs.moving_mask))
             self.notes += [*self.inputs.notes, *fixed.notes, *(moving.notes if inputs is self.inputs else ())]
-            # Only a model looks at the uncropped scans, and they can be large.
-            scans = whole if model else (fixed, moving)
-            del whole
-            steering = self._steering(
-                inputs, fixed, moving, schedule(fixed.grid, moving.grid, settings.preset)[0].voxel_mm
-            )
+            steering = self._steering(inputs, fixed, moving)
         with self._stage("align", "Aligning", 0.05, 0.2) as progress:
             start = inputs.initial_transform.matrix if inputs.initial_transform else None
+            if start is None and settings.align and not steering.anchors and (inputs.fixed_mask or inputs.moving_mask):
+                # A small region on its own resembles many places, so the whole scans say roughly where it belongs.
+                start = rough_pose(*map(cropped, scans))
+            if model is None:
+                # Only a model looks at the uncropped scans, and they can be large.
+                scans = fixed, moving
             alignment = align_scans(fixed, moving, settings, start=start, anchors=steering.anchors, progress=progress)
         linear, measure = alignment.fixed_to_moving, _measure(settings.measure, alignment.same_contrast)
         transform, motion = Transform.linear(linear), None
         if settings.transform == "deformable":
-            levels = _levels(alignment, settings.preset)
-            motion = self._motion(
-                Problem(alignment.fixed, alignment.moving, linear, measure, settings.smoothness, steering),
-                levels,
-                model,
-                scans,
-            )
+            problem = Problem(alignment.fixed, alignment.moving, linear, measure, settings.smoothness, steering)
+            motion = self._motion(problem, _levels(alignment, settings.preset), model, scans)
         with self._stage("finish", "Checking for folds", 0.95, 1) as progress:
             if motion is not None:
                 motion = unfolded(fields.faded(motion), progress)
@@ -130,12 +126,13 @@ class _Run:
             self.seconds,
         )
 
-    def _steering(self, inputs: Inputs, fixed: Scan, moving: Scan, voxel_mm: float) -> Steering:
+    def _steering(self, inputs: Inputs, fixed: Scan, moving: Scan) -> Steering:
         """The only way by which labels or landmarks reach the stages."""
         steering = UNSTEERED
         if self.settings.steer_with_landmarks and (starts := inputs.fixed_landmarks) and inputs.moving_landmarks:
             steering = replace(steering, landmarks=Anchors(starts.points, starts.paired_with(inputs.moving_landmarks)))
         if self.settings.steer_with_labels and inputs.fixed_labels and inputs.moving_labels:
+            voxel_mm = schedule(fixed.grid, moving.grid, self.settings.preset)[0].voxel_mm
             grids = fixed.grid.coarsened(voxel_mm), moving.grid.coarsened(voxel_mm)
             steering = replace(
                 steering, outlines=Outlines.of((inputs.fixed_labels, inputs.moving_labels), grids, self.device)
@@ -166,12 +163,7 @@ class _Run:
                 return refine(problem, levels, progress)
             if model.card.refinement == "around-labels" and problem.steering is UNSTEERED:
                 # Matching intensities would undo what the network learnt from labels, so it only fills in around them.
-                around = refine(
-                    problem,
-                    [replace(level, steps=0) for level in levels[:2]] + levels[2:] if len(levels) > 2 else levels,
-                    progress,
-                )
-                return blend(predicted, around, scans[0].grid)
+                return blend(predicted, refine(problem, levels[2:] or levels[-1:], progress), scans[0].grid)
             return refine(problem, levels[:2], progress, blend(predicted, None, scans[0].grid))
 
 

@@ -125,6 +125,11 @@ class Transform:
         """
         if not self.steps and dtype is None and image.grid.matches(onto):
             return image
+        if image.array.dtype.kind == "f" and not (known := np.isfinite(image.array)).all():
+            # Interpolated as they are, gaps would swallow every voxel around them.
+            total = self.warp(replace(image, array=np.where(known, image.array, 0)), onto, outside=outside, dtype=dtype)
+            share = self.warp(replace(image, array=known.astype(np.float32)), onto, outside=1).array
+            return replace(total, array=total.array / np.where(share >= 0.5, share, np.nan))
         target = np.dtype(dtype or image.array.dtype)
         # ITK would cut off the fraction of an interpolated whole number, where rounding is right.
         rounded = image.interpolator == sitk.sitkLinear and target.kind in "iu"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .. import io
+from .. import io, networks
 from ..devices import choose_device
 from ..errors import FractMorphError, InputError
 from ..files import PathLike
@@ -41,9 +41,11 @@ def train(
 
     A checkpoint lies beside the output until the run ends. The same call, made again, continues from it exactly.
     """
-    settings, output, whole = TrainingSettings(**keywords), Path(output), Progress(progress, cancel)
+    settings, output, whole = TrainingSettings.of(keywords), Path(output), Progress(progress, cancel)
     if output.exists():
         raise InputError(f"{output} exists already. Remove it, or choose another name for the model.")
+    networks.check_architecture(settings.architecture)
+    output.parent.mkdir(parents=True, exist_ok=True)
     device, rows = choose_device(settings.device), io.read_cases(cases)
     data = load_training_set(rows, labels=settings.labels, align=settings.align, progress=whole.part(0, 0, "Reading"))
     card = _card(output.stem, Path(cases), data, settings)
