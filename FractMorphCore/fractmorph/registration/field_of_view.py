@@ -8,7 +8,6 @@ other scan tells which it is: beyond a cut, its tissue goes on.
 from __future__ import annotations
 
 import numpy as np
-import torch
 from scipy import ndimage
 
 from ..spatial.raster import Raster
@@ -33,11 +32,12 @@ def is_cut_off(scan: Scan, other: Scan, scan_to_other: np.ndarray) -> bool:
     grid = measured.grid.region(-margin, measured.grid.shape + 2 * margin)
     content = measured.on_parallel(grid).values[0].cpu().numpy() > 0.3
     seen = other.coarsened(spacing_mm)
-    weight = seen.weight.values if seen.weight else torch.ones_like(seen.image.values)
-    both = Raster(torch.cat([seen.image.values * weight, weight]), seen.grid)
-    brightness, covered = both.resampled(grid, scan_to_other, zero_outside=True).values.cpu().numpy()
-    tissue, least = brightness > _TISSUE, _LEAST_TISSUE_BEYOND * content.sum()
+    counted = Raster(seen.image.values * seen.weight.values, seen.grid) if seen.weight else seen.image
+    tissue, or_at_its_border = (
+        counted.resampled(grid, scan_to_other, zero_outside=zero).values[0].cpu().numpy() > _TISSUE
+        for zero in (True, False)
+    )
     far_beyond = tissue & ~ndimage.binary_dilation(content, iterations=_SLACK_VOXELS)
-    # A thin strip of filling is a cut too, if the other scan has hardly any background there.
-    in_filling = tissue[~content & (covered > 0.5)]
-    return bool(far_beyond.sum() > least or (in_filling.sum() > least and in_filling.mean() > _MOSTLY))
+    # A thin strip of filling is a cut too, if the other scan shows hardly any background there or next to there.
+    in_filling = or_at_its_border[~content]
+    return bool(far_beyond.sum() > _LEAST_TISSUE_BEYOND * content.sum() or in_filling.sum() > _MOSTLY * len(in_filling))
