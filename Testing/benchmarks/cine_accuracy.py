@@ -48,9 +48,7 @@ def diastole_to_systole(table, model):
         rows.append((*tracking.peak_strain.values(), percent - 100 * (1 - empty / full)))
     radial, circumferential, error = np.transpose(rows)
     for name, values in (("radial", radial), ("circumferential", circumferential)):
-        print(
-            f"{len(rows)} hearts, {name}: mean {values.mean():+.3f}, from {values.min():+.3f} to {values.max():+.3f}"
-        )
+        print(f"{len(rows)} hearts, {name}: mean {values.mean():+.3f}, from {values.min():+.3f} to {values.max():+.3f}")
     print(f"Ejection fraction error: mean {error.mean():+.1f}, mean absolute {np.abs(error).mean():.1f} points")
 
 

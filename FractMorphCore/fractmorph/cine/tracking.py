@@ -14,6 +14,8 @@ from ..progress import SILENT, Progress
 from ..settings import TrackingSettings
 from ..spatial import Segment, Segmentation, Transform, Volume
 
+_FARTHEST_MOTION_MM = 30.0
+
 
 @dataclass(frozen=True)
 class Tracking:
@@ -47,12 +49,18 @@ class Tracking:
 
     @cached_property
     def volumes_ml(self) -> dict[Segment, np.ndarray]:
-        """Each structure's volume in `frame_labels`."""
-        voxel_ml = self.reference.grid.voxel_volume_mm3 / 1000
-        return {
-            segment: np.array([np.count_nonzero(labels.mask(segment)) for labels in self.frame_labels]) * voxel_ml
-            for segment in (self.labels.segments if self.labels else ())
-        }
+        """Each structure's volume as it is carried, counted on finer voxels so that small motion shows too."""
+        if not self.labels:
+            return {}
+        grid, everything = self.labels.grid, np.argwhere(self.labels.flattened().array)
+        margin = np.ceil(_FARTHEST_MOTION_MM / grid.spacing_mm).astype(int)
+        start, stop = np.maximum(everything.min(0) - margin, 0), np.minimum(everything.max(0) + margin + 1, grid.shape)
+        # Thick slices stay whole, as they do when a heart is contoured.
+        finer = np.where(grid.spacing_mm > 2 * grid.spacing_mm.min(), 1, 2)
+        fine = grid.region(start, stop - start).resized((stop - start) * finer)
+        carried = (transform.warp_segmentation(self.labels, fine) for transform in self.frame_to_reference)
+        counts = np.array([[np.count_nonzero(frame.mask(s)) for s in frame.segments] for frame in carried])
+        return dict(zip(self.labels.segments, counts.T * fine.voxel_volume_mm3 / 1000, strict=True))
 
     @property
     def ejection_fraction_pct(self) -> dict[Segment, float]:

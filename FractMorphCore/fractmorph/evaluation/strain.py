@@ -12,11 +12,15 @@ from ..spatial.grid import apply_matrix
 
 
 def green_lagrange_strain(
-    transform: Transform, points: np.ndarray, directions: np.ndarray, span_mm: float
+    transform: Transform, points: np.ndarray, directions: np.ndarray, span_mm: float, normal: np.ndarray | None = None
 ) -> np.ndarray:
-    """(s² − 1) / 2, where s is the stretch of a short line through each point (N, 3) along its unit direction."""
+    """(s² − 1) / 2, where s is the stretch of a short line through each point (N, 3) along its unit direction.
+
+    With a unit `normal`, the stretched line is measured as it shows in the plane across that.
+    """
     ahead, behind = (transform.map_points(points + sign * span_mm / 2 * directions) for sign in (1, -1))
-    return (np.square((ahead - behind) / span_mm).sum(-1) - 1) / 2
+    line = (ahead - behind) / span_mm
+    return (np.square(line).sum(-1) - (0 if normal is None else np.square(line @ normal)) - 1) / 2
 
 
 def enclosed_by(ring: np.ndarray, grid: Grid) -> np.ndarray:
@@ -35,6 +39,7 @@ class Wall:
     points: np.ndarray
     radial: np.ndarray
     circumferential: np.ndarray
+    long_axis: np.ndarray
 
     @classmethod
     def of(cls, mask: np.ndarray, grid: Grid) -> Wall:
@@ -54,14 +59,17 @@ class Wall:
         # A voxel on the axis itself, at the apex, has no radial direction; any across the axis will do.
         outward += 1e-6 * np.linalg.svd(axis[None])[2][1]
         radial = outward / np.linalg.norm(outward, axis=1, keepdims=True)
-        return cls(mask, grid, points, radial, np.cross(axis, radial))
+        return cls(mask, grid, points, radial, np.cross(axis, radial), axis)
 
     def strain(self, reference_to_frame: Transform) -> dict[str, np.ndarray]:
         """Radial and circumferential strain at each of `points`."""
         span_mm = float(self.grid.spacing_mm.min())
+        # Motion across thick slices is too uncertain to differentiate, and its errors could only lengthen a line.
+        normal = self.long_axis if self.grid.has_thick_slices else None
         directions = {"radial": self.radial, "circumferential": self.circumferential}
         return {
-            name: green_lagrange_strain(reference_to_frame, self.points, d, span_mm) for name, d in directions.items()
+            name: green_lagrange_strain(reference_to_frame, self.points, d, span_mm, normal)
+            for name, d in directions.items()
         }
 
 
