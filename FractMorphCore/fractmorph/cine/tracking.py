@@ -109,7 +109,7 @@ class Tracking:
             lines.append(f"Peak strain of the myocardium ({self.myocardium.title}): {peaks}.")
             if self.peak_strain["circumferential"] > 0:
                 lines.append(
-                    "The wall widens from the reference frame, so that is not end-diastole, as strain usually assumes."
+                    "The wall widens from the reference frame, so either that is not end-diastole or tracking failed."
                 )
         elif self.labels:
             lines.append("No label forms a ring, so there is no strain. Name the myocardium to get it.")

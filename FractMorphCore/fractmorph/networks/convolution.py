@@ -10,7 +10,7 @@ from torch.nn import functional
 class SlicewiseConv3d(nn.Conv3d):
     """`nn.Conv3d` with "same" zero padding, computed as a 2D convolution over a batch of slices.
 
-    For one small volume, torch leaves its tuned CPU kernels for one that is about five times slower.
+    For one small volume, torch leaves its tuned CPU kernels for one that is much slower.
     """
 
     def __init__(

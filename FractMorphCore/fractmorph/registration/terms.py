@@ -77,7 +77,7 @@ class ImageTerm:
 
     def __call__(self, field: Tensor) -> tuple[Tensor, Tensor]:
         warped, weight = self._warped(field)
-        # Weighting the statistics costs a third more, and matters only if a fair part has no data.
+        # Weighting the statistics takes more filtering, and matters only if a fair part has no data.
         pull = self.measure(warped, self.half_to_voxels(weight)[None] if weight.mean() < _NEARLY_ALL else None)
         slopes = gradient(warped, self.spacing_mm)
         force = self.voxels_to_half(_over_channels(slopes * pull.slope))

@@ -16,7 +16,7 @@ from .Geometry import FLIP, arrayOf, fillImage
 
 
 class _Field(DisplacementField):
-    """Across thick slices a field grows thirtyfold. VTK does that in a fifth of numpy's time, and keeps the result."""
+    """Subdivided by VTK, which is quicker at it than numpy, because the window waits meanwhile."""
 
     def subdivided(self, factors: ArrayLike) -> DisplacementField:
         counts = np.broadcast_to(factors, 3)
