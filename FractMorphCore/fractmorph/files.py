@@ -15,19 +15,27 @@ from .errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+_SCRATCH_PREFIX = ".fractmorph-"
+
 
 @contextmanager
 def staged_in(folder: Path) -> Iterator[Path]:
     """A scratch folder whose files move into `folder` once the block has succeeded, and vanish if it fails."""
     folder.mkdir(parents=True, exist_ok=True)
     # Not tempfile's folder: on Windows, files would keep its owner-only permissions when they move.
-    scratch = folder / f".fractmorph-{secrets.token_hex(6)}"
+    scratch = folder / (_SCRATCH_PREFIX + secrets.token_hex(6))
     scratch.mkdir()
     try:
         yield scratch
         for draft in sorted(scratch.iterdir()):
             draft.replace(folder / draft.name)
     finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def remove_scratch(folder: Path) -> None:
+    """What `staged_in` left in a folder when its process was killed."""
+    for scratch in folder.glob(f"{_SCRATCH_PREFIX}*"):
         shutil.rmtree(scratch, ignore_errors=True)
 
 

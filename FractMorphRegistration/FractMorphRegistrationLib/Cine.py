@@ -26,7 +26,7 @@ _STRAIN_COLOURS = {"radial": "0.85 0.33 0.1", "circumferential": "0.1 0.45 0.75"
 
 
 def track(sequence: Node, segmentation: Node = None, **keywords: Any) -> Steps[Node]:
-    settings = withModelFound(TrackingSettings(**keywords))
+    settings = withModelFound(TrackingSettings.of(keywords))
     if sequence is None or not sequence.IsA("vtkMRMLSequenceNode") or sequence.GetNumberOfDataNodes() < 2:
         raise InputError("Choose a sequence of volumes. Load a 4D file as a volume sequence to get one.")
     volumes = [readVolume(sequence.GetNthDataNode(n)) for n in range(sequence.GetNumberOfDataNodes())]

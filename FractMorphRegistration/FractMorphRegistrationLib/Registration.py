@@ -38,7 +38,7 @@ def register(fixed: Node, moving: Node, *, inverse: bool = False, flat: bool = F
     if fixed is None or moving is None:
         raise InputError("Choose a fixed and a moving volume.")
     nodes = {"fixed": fixed, "moving": moving} | {role: keywords.pop(role, None) for role in OPTIONAL_NODES}
-    settings = withModelFound(Settings(**keywords))
+    settings = withModelFound(Settings.of(keywords))
     notes = []
     if (initial := nodes["initialTransform"]) and initial in parentsOf(moving):
         notes.append(f"The moving volume is under {title(initial)} already, so that was not applied a second time.")

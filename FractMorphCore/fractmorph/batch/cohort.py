@@ -63,7 +63,7 @@ def register_batch(
     address, or a cluster. The keywords are the fields of `Settings`. A case that fails raises nothing: see
     `Cohort.failed`. Raises `InputError` for a fault of the whole batch, and `Cancelled` once `cancel` returns true.
     """
-    output, settings, whole = Path(output).absolute(), _portable(Settings(**keywords)), Progress(progress, cancel)
+    output, settings, whole = Path(output).absolute(), _portable(Settings.of(keywords)), Progress(progress, cancel)
     sources = [Path(source) for source in ([cases] if isinstance(cases, str | os.PathLike) else cases)]
     fixed = {"fixed": atlas, "fixed_labels": atlas_labels, "fixed_mask": atlas_mask, "fixed_landmarks": atlas_landmarks}
     rows = _read_rows(sources, {column: Path(path) for column, path in fixed.items() if path is not None})

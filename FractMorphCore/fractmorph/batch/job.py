@@ -5,7 +5,6 @@ So one case is read or saved while another is registered, and ITK's HDF5, which 
 
 from __future__ import annotations
 
-import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import FractMorphError
+from ..files import remove_scratch
 from ..io import Case
 from ..models import find_model
 from ..progress import SILENT
@@ -35,11 +35,6 @@ class Job:
 
     def outcome(self, record: dict[str, Any] | None = None, error: str = "") -> Outcome:
         return Outcome(self.case.id, self.folder.name, record, error)
-
-    def remove_drafts(self) -> None:
-        """Those that a killed worker left behind."""
-        for draft in self.folder.glob(".fractmorph-*"):
-            shutil.rmtree(draft, ignore_errors=True)
 
 
 def warm_up(settings: Settings) -> None:
@@ -76,7 +71,7 @@ def _read(job: Job) -> tuple[str, Inputs, float]:
 
 
 def _save(job: Job, result: Result, stamp: str) -> dict[str, Any]:
-    job.remove_drafts()
+    remove_scratch(job.folder)
     report = (lambda saved, path: write_pair_report(saved, path, title=job.case.id)) if job.report else None
     result.save(job.folder, write_report=report, fingerprint=stamp)
     (job.folder / BATCH_MARK).touch()

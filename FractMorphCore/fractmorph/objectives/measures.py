@@ -132,6 +132,11 @@ class MutualInformation:
         return Pull(sample(slopes[None, None], places)[0], (slopes.square() * counts).sum() / (counts.sum() + 1e-6))
 
 
+def correlation_for(same_contrast: bool) -> str:
+    """The name of the local correlation that suits a pair."""
+    return "ncc" if same_contrast else "ncc-squared"
+
+
 def build_measure(name: str, fixed: Raster, voxel_mm: float, eagerness: float = 0.0) -> Measure:
     """`name` is 'ncc', 'ncc-squared', 'mi', or 'mse'. `eagerness` is `LocalCorrelation`'s."""
     if name == "mse":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..objectives.measures import build_measure
+from ..objectives.measures import build_measure, correlation_for
 from ..progress import SILENT, Progress
 from ..settings import Settings
 from ..spatial.grid import affine_matrix
@@ -120,8 +120,7 @@ class _Fitter:
         self, pose: np.ndarray, stages: list[tuple[LinearLevel, int]], progress: Progress, *, rigid: bool
     ) -> np.ndarray:
         """Through each level in turn, for at most its number of steps."""
-        correlation = "ncc" if self.same_contrast else "ncc-squared"
-        name = self.settings.measure if self.settings.measure in ("mse", "mi") else correlation
+        name = self.settings.measure if self.settings.measure in ("mse", "mi") else correlation_for(self.same_contrast)
         for done, (level, steps) in enumerate(stages):
             progress.report(done / len(stages))
             measure = build_measure(name, level.fixed.image, level.spacing_mm)

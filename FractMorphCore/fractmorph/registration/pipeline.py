@@ -14,6 +14,7 @@ from .. import io
 from ..devices import choose_device
 from ..models import find_model
 from ..models.model import Model, load_model
+from ..objectives.measures import correlation_for
 from ..progress import CancelCallback, Progress, ProgressCallback
 from ..settings import OPTIONAL_INPUTS, Settings
 from ..spatial import Transform, fields
@@ -175,6 +176,4 @@ def _levels(alignment: Alignment, preset: str) -> list[Level]:
 
 
 def _measure(setting: str, same_contrast: bool) -> str:
-    if setting in ("auto", "ncc"):
-        return "ncc" if same_contrast else "ncc-squared"
-    return setting
+    return correlation_for(same_contrast) if setting in ("auto", "ncc") else setting
