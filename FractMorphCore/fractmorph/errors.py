@@ -11,3 +11,11 @@ class InputError(FractMorphError, ValueError):
 
 class Cancelled(FractMorphError):
     """The caller's `cancel` function returned true."""
+
+
+class WriteError(FractMorphError, OSError):
+    """A file or folder cannot be written. The message names it, the fault and the remedy."""
+
+
+class FileInUse(WriteError, PermissionError):
+    """A file cannot be replaced. On Windows that happens while a spreadsheet or a viewer has it open."""

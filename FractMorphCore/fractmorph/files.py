@@ -1,80 +1,122 @@
-"""Writing files whole or not at all, and never over an input."""
+"""Writing files whole or not at all, and never over an input. `output_folders` builds on this."""
 
 from __future__ import annotations
 
-import json
+import errno
+import hashlib
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from .errors import InputError
+from .errors import FileInUse, FractMorphError, InputError, WriteError
+from .locks import Busy, locked
 
 PathLike = str | os.PathLike[str]
 
 _SCRATCH_PREFIX = ".fractmorph-"
+_SCRATCH_IN_PATH = re.compile(re.escape(_SCRATCH_PREFIX) + r"[0-9a-f]{12}[/\\]")
+_FREE_SPACE = "Free some space, or choose another folder."
+_REMEDIES = {
+    errno.ENOSPC: _FREE_SPACE,
+    errno.EDQUOT: _FREE_SPACE,
+    errno.ENAMETOOLONG: "Choose a shorter name.",
+}
 
 
 @contextmanager
-def staged_in(folder: Path, earlier: Iterable[Path] = ()) -> Iterator[Path]:
-    """A scratch folder whose files move into `folder`, in place of the `earlier` ones, once the block has succeeded.
+def naming_errors(target: Path) -> Iterator[None]:
+    """Turn the system's errors into a `WriteError` that names the file or folder that the user asked for."""
+    try:
+        yield
+    except FractMorphError as error:
+        # A file that failed as a draft is named by the place that it was meant for.
+        error.args = (_SCRATCH_IN_PATH.sub("", str(error)),)
+        raise
+    except OSError as error:
+        fault = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror or str(error)
+        remedy = _REMEDIES.get(error.errno or 0, "Choose a folder that you can write to.")
+        failure = WriteError(f"Could not write {target}: {fault}. {remedy}")
+        failure.errno = error.errno
+        raise failure from error
 
-    If the block or a move fails, the scratch files vanish and the earlier ones stay.
-    """
+
+@contextmanager
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """A hidden folder for drafts, which vanishes after the block. Those that killed runs left are removed first."""
     folder.mkdir(parents=True, exist_ok=True)
+    remove_abandoned_scratch(folder)
     # Not tempfile's folder: on Windows, files would keep its owner-only permissions when they move.
     scratch = folder / (_SCRATCH_PREFIX + secrets.token_hex(6))
-    scratch.mkdir()
-    try:
-        yield scratch
-        # A record leaves last and arrives first, so that it lists every file present even if the process is killed.
-        leaving = sorted(earlier, key=lambda path: path.suffix == ".json")
-        arriving = sorted(scratch.iterdir(), key=lambda path: path.suffix != ".json")
-        _move_all(
-            [(path, scratch / f"{_SCRATCH_PREFIX}{number}") for number, path in enumerate(leaving)]
-            + [(draft, folder / draft.name) for draft in arriving]
-        )
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    with locked(_lock_of(scratch)):
+        scratch.mkdir()
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    """Or none: Windows cannot move or replace a file while a spreadsheet or a viewer has it open."""
+def remove_abandoned_scratch(folder: Path) -> None:
+    """A run holds a lock on its scratch folder for as long as it lives, so one that can be locked is abandoned."""
+    for name in {path.name.removesuffix(".lock") for path in folder.glob(f"{_SCRATCH_PREFIX}*")}:
+        with suppress(Busy, OSError), locked(_lock_of(folder / name), wait=False) as protected:
+            if protected:
+                shutil.rmtree(folder / name, ignore_errors=True)
+
+
+def _lock_of(scratch: Path) -> Path:
+    return scratch.with_name(f"{scratch.name}.lock")
+
+
+def move_all(moves: Iterable[tuple[Path, Path]]) -> None:
+    """Move each file from its source to its target. If one move fails, the earlier ones are undone."""
     with ExitStack() as undo:
         for source, target in moves:
             try:
                 source.replace(target)
             except PermissionError as error:
-                held = source if target.name.startswith(_SCRATCH_PREFIX) else target
-                raise PermissionError(f"{held} cannot be replaced. If a program has it open, close it.") from error
+                held = target if source.parent.name.startswith(_SCRATCH_PREFIX) else source
+                raise FileInUse(f"{held} cannot be replaced. If a program has it open, close it.") from error
             undo.callback(target.replace, source)
         undo.pop_all()
 
 
-def remove_scratch(folder: Path) -> None:
-    """What `staged_in` left in a folder when its process was killed."""
-    for scratch in folder.glob(f"{_SCRATCH_PREFIX}*"):
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
-    """A path to write to, which becomes `path` once the block has succeeded."""
-    with staged_in(path.parent) as scratch:
-        yield scratch / path.name
+    """A path to write a file or folder to, which becomes `path` once the block has succeeded."""
+    with naming_errors(path), scratch_in(path.parent) as scratch:
+        draft = scratch / path.name
+        yield draft
+        # A file replaces another in one step, but a folder needs the earlier one out of its way.
+        leaving = [(path, scratch / f"earlier {path.name}")] if draft.is_dir() and path.is_dir() else []
+        move_all([*leaving, (draft, path)])
+
+
+def check_writable(path: Path) -> None:
+    """Raises `WriteError` if a file or folder could not be made at `path`. It leaves nothing behind."""
+    with naming_errors(path):
+        nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+        with scratch_in(path.parent if nearest == path and path.is_file() else nearest):
+            pass
 
 
 def check_new(output: Path, inputs: Iterable[Path | None], *, overwrite: bool) -> None:
     """Refuse an output that exists, unless asked to overwrite it; and always one that is an input."""
+    check_writable(output)
     if not output.exists():
         return
-    if any(path and path.exists() and output.samefile(path) for path in inputs):
+    if is_among(output, inputs):
         raise InputError(f"{output} is also an input. Choose another name for the output.")
     if not overwrite:
         raise InputError(f"{output} exists already. Choose another name, or add --overwrite.")
+
+
+def is_among(path: Path, others: Iterable[Path | None]) -> bool:
+    """Whether a file is one of the others, under any name or link."""
+    return path.exists() and any(other and other.exists() and path.samefile(other) for other in others)
 
 
 def paths_among(sources: dict[str, object]) -> dict[str, Path]:
@@ -82,48 +124,9 @@ def paths_among(sources: dict[str, object]) -> dict[str, Path]:
     return {name: Path(source).resolve() for name, source in sources.items() if isinstance(source, str | os.PathLike)}
 
 
-def write_record(path: Path, record: dict[str, Any]) -> None:
-    """Write JSON that also lists the `files` beside it, and their sizes in `bytes`."""
-    sizes = {file.name: file.stat().st_size for file in sorted(path.parent.iterdir())}
-    text = json.dumps(record | {"files": list(sizes), "bytes": sizes}, indent=2, ensure_ascii=False)
-    path.write_text(text, encoding="utf-8")
-
-
-def own_record(path: Path) -> dict[str, Any] | None:
-    """The contents of a JSON file in which FractMorph listed the `files` that it wrote; None if it is not one."""
-    try:
-        record = json.loads(path.read_bytes())
-        return record if record["versions"]["fractmorph"] and isinstance(record["files"], list) else None
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-
-
-def recorded_sizes(path: Path) -> dict[str, int | None]:
-    """Of a record itself and the files that it lists, by name; None where it gives no size. Empty with no record."""
-    record = own_record(path)
-    return dict.fromkeys([path.name, *record["files"]]) | record.get("bytes", {}) if record else {}
-
-
-def has_changed(path: Path, sizes: Mapping[str, int | None]) -> bool:
-    """Whether someone has saved over a file, as far as its size tells."""
-    return sizes.get(path.name) not in (None, path.stat().st_size)
-
-
-def replaceable(
-    folder: Path, is_output: Callable[[str], object], ours: Mapping[str, int | None], inputs: Iterable[Path]
-) -> list[Path]:
-    """The files in a folder that have an output's name. Raises `InputError` if one is an input, or is not `ours`."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder for the results.")
-    present = sorted(path for path in folder.glob("*") if is_output(path.name.lower()))
-    sources = [source for source in inputs if source.exists()]
-    for path in present:
-        if any(path.samefile(source) for source in sources):
-            raise InputError(f"Saving would overwrite the input {path}. Choose another folder for the results.")
-        if path.name not in ours or not path.is_file():
-            raise InputError(f"Saving would overwrite {path}, which is not an earlier result. Choose another folder.")
-        if has_changed(path, ours):
-            raise InputError(
-                f"Saving would overwrite {path}, which has been changed. Move it, or choose another folder."
-            )
-    return present
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()

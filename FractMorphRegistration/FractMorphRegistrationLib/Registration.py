@@ -11,6 +11,7 @@ import vtk
 
 from fractmorph.errors import InputError
 from fractmorph.models import find_model, shipped_models
+from fractmorph.registration.record import Record
 from fractmorph.settings import Settings
 from fractmorph.spatial import Grid, Transform
 
@@ -94,6 +95,7 @@ def addResult(nodes: dict[str, Node], answer: dict[str, Any]) -> Node:
     if "warpedLabels" in answer:
         source = nodes["movingSegmentation"]
         relate(result, warpedSegmentation=addLike(source, answer["warpedLabels"], f"{source.GetName()} registered"))
-    if "scores" in answer:
-        relate(result, **addTables(answer["scores"], result.GetName()))
+    scores = Record.from_json(answer["record"]).scores
+    if scores.landmarks or nodes.get("fixedSegmentation"):
+        relate(result, **addTables(scores, result.GetName()))
     return result

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import slicer
 
-from fractmorph.errors import FractMorphError
-from fractmorph.files import own_record, recorded_sizes, replaceable, staged_in, write_record
-from fractmorph.version import __version__
+from fractmorph.errors import WriteError
+from fractmorph.files import sha256_of
+from fractmorph.manifest import Manifest
+from fractmorph.output_folders import OutputFolder, any_of
+from fractmorph.registration.record import RECORD
 
 from . import Views
 from .Job import Job
@@ -20,21 +22,19 @@ from .Process.Worker import SHARED
 from .Registration import addResult
 
 _SCENE = "scene.mrb"
-_RECORD = ".fractmorph_scene.json"
+_MANIFEST = ".fractmorph_scene.json"
 """Tells the scene that was written here from one that a user has saved, and names the result that it shows."""
 
 
 def writeScene(folder: Path) -> None:
     """Write scene.mrb beside a result, unless there is none or it has its scene. This clears the current scene."""
-    if not (folder / "result.json").is_file():
+    if not (folder / RECORD).is_file():
         return
-    result, earlierRecord = (
-        hashlib.sha256((folder / "result.json").read_bytes()).hexdigest(),
-        own_record(folder / _RECORD),
-    )
-    if (folder / _SCENE).exists() and earlierRecord and earlierRecord.get("result") == result:
+    resultDigest, earlier = sha256_of(folder / RECORD), Manifest.read(folder / _MANIFEST)
+    if (folder / _SCENE).exists() and earlier and earlier.content.get("result") == resultDigest:
         return
-    earlier = replaceable(folder, lambda name: name in (_SCENE, _RECORD), recorded_sizes(folder / _RECORD), ())
+    output = OutputFolder(folder, _MANIFEST, any_of(_SCENE))
+    output.check()
     answer = Job(SHARED.call("readResult", folder=str(folder))).wait()
     if answer is None:
         return
@@ -45,7 +45,10 @@ def writeScene(folder: Path) -> None:
         if labels := answer["inputs"][f"{side}_labels"]:
             nodes[f"{side}Segmentation"] = addSegmentation(labels, f"{side} labels")
     Views.show(addResult(nodes, answer))
-    with staged_in(folder, earlier) as draft:
+
+    def write(draft: Path) -> dict[str, Any]:
         if not (slicer.mrmlScene.WriteToMRB(str(draft / _SCENE)) and zipfile.is_zipfile(draft / _SCENE)):
-            raise FractMorphError(f"Could not write {folder / _SCENE}. Check that the disk is not full.")
-        write_record(draft / _RECORD, {"versions": {"fractmorph": __version__}, "result": result})
+            raise WriteError(f"Could not write {folder / _SCENE}. Check that the disk is not full.")
+        return {"result": resultDigest}
+
+    output.save(write)

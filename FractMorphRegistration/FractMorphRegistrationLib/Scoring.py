@@ -16,7 +16,7 @@ from .Loaded import loadedSegmentation
 from .Nodes import Node
 from .Nodes.Geometry import mapPoints
 from .Nodes.Markups import readLandmarks
-from .Nodes.Results import allOrNothing, recordOf, relate, related
+from .Nodes.Results import allOrNothing, registrationRecord, relate, related
 from .Nodes.Tables import addLandmarkTable, addScoreTable
 from .Nodes.Transforms import fixedToMoving, placed, sampled, toWorld, worldGrid
 from .Nodes.Volumes import addVolume, volumeGrid
@@ -53,7 +53,7 @@ def evaluate(
     )
     with allOrNothing():
         tables = addTables(scores, transform.GetName() if transform else "Unregistered")
-    if recordOf(transform):
+    if registrationRecord(transform):
         relate(transform, **tables)
     return next(iter(tables.values()))
 
@@ -65,7 +65,7 @@ def jacobian(transform: Node, fixed: Node) -> Steps[Node]:
     with allOrNothing():
         node = addVolume(determinant, f"{transform.GetName()} Jacobian")
         styleJacobian(node)
-    if recordOf(transform):
+    if registrationRecord(transform):
         relate(transform, jacobian=node)
     return node
 
@@ -97,4 +97,5 @@ def _landmarkScores(fixed: Node, moving: Node, transform: Node) -> LandmarkScore
 def _steered(transform: Node, setting: str, kind: str, scored: set[Node]) -> bool:
     """Whether the nodes that are scored are ones that steered this result."""
     steering = {related(transform, side + kind) for side in ("fixed", "moving")} - {None}
-    return bool(recordOf(transform).get("settings", {}).get(f"steer_with_{setting}") and steering & scored)
+    record = registrationRecord(transform)
+    return bool(record and getattr(record.settings, f"steer_with_{setting}") and steering & scored)

@@ -31,7 +31,8 @@ def clickToResult(widget, button):
     application.processEventsUntil(lambda: turns.append(time.perf_counter()) or not widget.panel.runner.busy)
     if ui.statusLabel.styleSheet:
         sys.exit(ui.statusLabel.text)
-    core = widget.logic.recordOf(ui.transformSelector.currentNode())["seconds"] if button == "registerButton" else 0
+    record = widget.logic.recordOf(ui.transformSelector.currentNode())
+    core = sum(record["seconds"].values()) if button == "registerButton" else 0
     return turns[-1] - turns[0], turns[-1] - turns[0] - core, np.diff(turns).max()
 
 

@@ -15,7 +15,7 @@ import SimpleITK as sitk
 from fractmorph import Cancelled, InputError, io
 from fractmorph.batch import register_batch
 from fractmorph.cli import main
-from fractmorph.registration.result import read_record
+from fractmorph.registration.record import read_record
 from fractmorph.spatial import Landmarks, Transform
 from fractmorph.spatial.grid import affine_matrix
 from phantoms import CENTRE, SHIFT_MM, error_mm, phantom, phantom_grid, shifted
@@ -86,7 +86,7 @@ def test_bad_rows_get_errors_and_the_others_go_on(tmp_path, capsys):
         assert faults[name] in row["error"] if name in faults else shift_error_mm(output / row["folder"]) < 0.5
     assert float(rows["007"]["dice_before"]) < 0.6 < 0.8 < float(rows["007"]["dice_after"])
     assert [(row["id"], row["segment"]) for row in read_rows(output / "segments.csv")] == [("007", n) for n in "123"]
-    assert read_record(output / "007")["settings"]["smoothness"] == 2
+    assert read_record(output / "007").settings.smoothness == 2
     assert [path.name for path in (study / "new").iterdir()] == ["out"]
     assert len([path for path in output.iterdir() if path.is_dir()]) == len(list(output.glob("*/report.html"))) == 5
     assert (output / "report.html").is_file()
@@ -177,7 +177,7 @@ def test_columns_carry_masks_landmarks_and_a_start(tmp_path):
         io.write_landmarks(Landmarks(CENTRE + shift + np.eye(3), ("p", "q", "r")), tmp_path / f"{name}.mrk.json")
     io.write_transform(Transform.linear(affine_matrix(np.eye(3), SHIFT_MM / 2)), tmp_path / "start.tfm")
     (outcome,) = register_batch(table, tmp_path / "out", **QUICK, align=False).outcomes
-    assert list(outcome.record["inputs"]) == header.split(",")[1:]
+    assert list(outcome.record.input_paths) == header.split(",")[1:]
     assert outcome.scores["landmark_median_after_mm"] == pytest.approx(np.linalg.norm(SHIFT_MM) / 2, abs=0.01)
 
 

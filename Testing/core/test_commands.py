@@ -55,7 +55,7 @@ def test_simpleitk_reads_the_transforms_and_reproduces_the_warped_image(study):
 
 def test_the_record_says_what_was_done_and_no_output_names_the_patient(study):
     record = json.loads((study / "out" / "result.json").read_bytes())
-    assert (record["format_version"], record["settings"]["preset"]) == (1, "balanced")
+    assert (record["format_version"], record["settings"]["preset"]) == (2, "balanced")
     assert {"align", "refine"} <= set(record["seconds"])
     assert record["scores"]["dice_after"] > 0.9
     assert {"metrics.csv", "warped_labels.nii.gz"} <= set(record["files"])

@@ -11,6 +11,7 @@ from fractmorph import InputError
 from fractmorph.batch.summary import write_tables
 from fractmorph.cli import main
 from fractmorph.evaluation import Agreement, Scores, SegmentScores, paired_test
+from fractmorph.registration.record import Record
 from fractmorph.report import Outcome
 
 # Student's own example (1908): hours of sleep that ten patients gained with each of two drugs.
@@ -30,8 +31,7 @@ def batch(folder, dice_by_case, dice_before=0.4, **marks):
         before = Agreement(dice_before, 9, 4, 1, 1)
         afters = {"<b>": Agreement(dice, 10 - 9 * dice, 1, 1, float(dice > 0)), "=1+1": Agreement(0.5, 3, 1, 1, 1)}
         scores = Scores([SegmentScores(name, before, after, 1) for name, after in afters.items()], **marks)
-        record = {"scores": scores.summary(), "segments": scores.rows()[:2], "similarity": {"after": dice}}
-        outcomes.append(Outcome(case, case, record | {"seconds": {}, "notes": [], "warnings": []}))
+        outcomes.append(Outcome(case, case, Record(scores=scores, similarity=(0.1, dice))))
     write_tables(folder, outcomes)
     return folder
 

@@ -17,7 +17,7 @@ from cylinder import beating_cylinder
 from dicom_files import PATIENT, write_slices
 from fractmorph import io
 from fractmorph.cli import main
-from fractmorph.registration.result import read_record
+from fractmorph.registration.record import read_record
 from fractmorph.spatial import DisplacementField, Transform
 from phantoms import oblique_grid, phantom, phantom_grid, shifted
 
@@ -114,7 +114,7 @@ def test_ctrl_c_during_any_move_leaves_the_earlier_result_and_a_kill_leaves_a_fo
 
         def interrupted(source, target, moves=moves, stop=stop):
             if folder in (source.parent, target.parent):
-                present = {path.name for path in folder.iterdir() if path.is_file()}
+                present = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
                 assert not present or "result.json" in present
                 moves.append(source)
                 if len(moves) == stop + 1:
@@ -150,7 +150,7 @@ def test_the_demo_replaces_its_own_phantom_and_no_other_scan(capsys):
     io.write_image(phantom()[0], "out/phantom/moving.nii.gz")
     earlier = contents()
     assert main(["demo", "-o", "out"]) == 1
-    assert "moving.nii.gz is not from an earlier demo" in capsys.readouterr().err
+    assert "moving.nii.gz, which has been changed" in capsys.readouterr().err
     assert contents() == earlier
 
 

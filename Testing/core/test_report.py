@@ -12,8 +12,10 @@ from PIL import Image
 
 from fractmorph import InputError, Settings, io
 from fractmorph.cli import main
+from fractmorph.evaluation import Agreement, JacobianScores, LandmarkScores, Scores, SegmentScores
 from fractmorph.registration.inputs import Inputs
-from fractmorph.registration.result import Result, read_record
+from fractmorph.registration.record import Record, read_record
+from fractmorph.registration.result import Result
 from fractmorph.report import Outcome, drawing, most_doubtful_first, write_pair_report
 from fractmorph.report.panels import JACOBIAN_COLOURS, draw_panels
 from fractmorph.report.planes import choose_planes
@@ -39,9 +41,14 @@ def points(path):
     return np.array(re.findall(r"[-\d.e]+", path), float).reshape(-1, 2)
 
 
-def outcome(name, similarity=0.8, warnings=(), **scores):
-    record = {"similarity": {"before": 0.3, "after": similarity}, "scores": scores, "warnings": warnings, "seconds": {}}
-    return Outcome(name, name, record)
+def outcome(name, similarity=0.8, warnings=(), **numbers):
+    scores = Scores()
+    if numbers:
+        dice = (Agreement(numbers[f"dice_{when}"], 1, 1, 1, 1) for when in ("before", "after"))
+        errors = ((numbers[f"landmark_median_{when}_mm"],) for when in ("before", "after"))
+        jacobian = JacobianScores(numbers["folds_pct"], 0.5, 2, numbers["jacobian_sd_log"])
+        scores = Scores([SegmentScores("1", *dice, 1)], landmarks=LandmarkScores(("A",), *errors), jacobian=jacobian)
+    return Outcome(name, name, Record(similarity=(0.3, similarity), scores=scores, warnings=list(warnings)))
 
 
 @pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])

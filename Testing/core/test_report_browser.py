@@ -11,7 +11,7 @@ import pytest
 
 from core.test_report import known_result
 from fractmorph.batch.folders import folder_name
-from fractmorph.registration.result import read_record
+from fractmorph.registration.record import read_record
 from fractmorph.report import Outcome, write_cohort_report, write_pair_report
 
 webdriver = pytest.importorskip("selenium.webdriver")
@@ -91,7 +91,7 @@ def test_a_pairs_report_stands_alone_and_draws_every_panel(browser, cohort, tmp_
     assert min(widths) >= 32
     assert browser.title == "007 · FractMorph"
     assert texts(browser, "#scores td:first-child") == [*NAMES, "Mean", "All merged"]
-    dice = read_record(cohort / "007")["scores"]["dice_after"]
+    dice = read_record(cohort / "007").scores.mean("dice_after")
     assert texts(browser, "#scores .total td:nth-child(3)")[0] == f"{dice:.3f}"
     assert texts(browser, "#notes li") == ["<i>A note.</i>"]
     contours = find(browser, ".contours")[0]

@@ -9,10 +9,10 @@ import pytest
 import fractmorph
 from cylinder import beating_cylinder
 from fractmorph import io
-from fractmorph.files import own_record
-from fractmorph.registration.result import read_record
+from fractmorph.manifest import Manifest
+from fractmorph.registration.record import read_record
 from fractmorph.report import Outcome, write_cohort_report
-from fractmorph.settings import Settings, TrackingSettings
+from fractmorph.settings import TrackingSettings
 from phantoms import CENTRE, phantom, phantom_grid, rotation, shifted
 
 RESULT, TRACKING = (Path(__file__).parents[1] / "fixtures" / name for name in ("result_1", "tracking_1"))
@@ -29,18 +29,18 @@ def test_a_stored_results_transforms_map_as_they_did_and_give_its_images_and_sco
     labels = io.read_segmentation(RESULT / "warped_labels.seg.nrrd")
     assert [segment.name for segment in labels.segments] == ["upper", "middle", "lower"]
     dice = fractmorph.evaluate(phantom(GRID)[1], labels).mean("dice_after")
-    assert dice == pytest.approx(read_record(RESULT)["scores"]["dice_after"])
+    assert dice == pytest.approx(read_record(RESULT).scores.mean("dice_after"))
 
 
 def test_a_stored_record_gives_its_settings_and_a_cohorts_report(tmp_path):
     record = read_record(RESULT)
-    assert Settings.of(record["settings"]).smoothness == 4
+    assert record.settings.smoothness == 4
     write_cohort_report([Outcome("stored", "stored", record)], tmp_path / "report.html")
     assert "0.565" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_stored_tracking_gives_its_settings_and_maps_as_it_did():
-    assert TrackingSettings.of(own_record(TRACKING / "tracking.json")["settings"]).smoothness == 2
+    assert TrackingSettings.of(Manifest.read(TRACKING / "tracking.json").content["settings"]).smoothness == 2
     point = np.add(CENTRE, (27, 0, 0))
     mapped = [io.read_transform(TRACKING / f"frame_00{frame}.h5").map_points(point) for frame in (0, 1)]
     np.testing.assert_allclose(mapped, [point, (36.0393, -22.963, 3.5518)], atol=1e-3)
@@ -49,8 +49,8 @@ def test_a_stored_tracking_gives_its_settings_and_maps_as_it_did():
 def test_stored_folders_are_known_as_our_own_and_replaced(tmp_path):
     result, tracking = (shutil.copytree(folder, tmp_path / folder.name) for folder in (RESULT, TRACKING))
     fractmorph.register(phantom(GRID)[0], shifted(GRID)[0], refine=False).save(result)
-    assert read_record(result)["settings"]["refine"] is False
+    assert read_record(result).settings.refine is False
     assert not (result / "metrics.csv").exists()
     frames, _ = beating_cylinder(3, grid=phantom_grid((2, 16, 16), (12, 5, 5)))
     fractmorph.track(frames, preset="fast").save(tracking)
-    assert "frame_002.h5" in own_record(tracking / "tracking.json")["files"]
+    assert "frame_002.h5" in Manifest.read(tracking / "tracking.json").files

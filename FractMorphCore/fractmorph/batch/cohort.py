@@ -13,19 +13,20 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..errors import FractMorphError, InputError
-from ..files import PathLike
+from ..errors import FileInUse, FractMorphError, InputError
+from ..files import PathLike, remove_abandoned_scratch
 from ..io.cases import BadRow, Case, atlas_cases, read_case_rows
 from ..models import find_model, shipped_models
 from ..progress import CancelCallback, Progress, ProgressCallback
-from ..registration.result import REPORT, read_record, replaceable_files
-from ..report import Outcome, write_cohort_report
+from ..registration.record import read_record
+from ..registration.result import REPORT
+from ..report import Outcome
 from ..settings import Settings
 from .dispatch import workers
 from .fingerprint import content_digest, fingerprint
-from .folders import folder_name
+from .folders import case_folder, folder_name
 from .job import Job
-from .summary import check_replaceable, write_tables
+from .summary import cohort_folder, save_summary
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _SECONDS_BETWEEN_SUMMARIES = 10
@@ -37,6 +38,8 @@ class Cohort:
     """In the table's order."""
     skipped: int
     """How many were finished by an earlier run."""
+    set_aside: list[str]
+    """A note on each earlier file that this run kept under a new name, because it may hold a user's edits."""
 
     @property
     def failed(self) -> list[Outcome]:
@@ -70,34 +73,31 @@ def register_batch(
     inputs = {
         path.resolve() for path in {*sources, *(p for r in rows if isinstance(r, Case) for p in r.paths.values())}
     }
-    check_replaceable(output, inputs)
-
-    inputs_by_folder, digest = defaultdict(list), cache(content_digest)
+    # Only an input in the folder itself can be in the way of its files, and a large study has many others.
+    inputs_by_folder = defaultdict(list)
     for path in inputs:
         inputs_by_folder[path.parent].append(path)
-    outcomes: list[Outcome] = []
-    places: dict[Job, int] = {}
-    for place, row in enumerate(rows):
-        whole.part(0, 0, "Looking for finished cases").report(0)
-        if isinstance(row, BadRow):
-            outcomes.append(Outcome(row.id, error=row.fault))
-            continue
-        job = Job(row, output / folder_name(row.id), settings, report)
-        outcomes.append(_outcome_so_far(job, digest, inputs_by_folder[job.folder.resolve()]))
-        if outcomes[-1].status == "pending":
-            places[job] = place
-    skipped = sum(outcome.status == "ok" for outcome in outcomes)
+    folder = cohort_folder(output, inputs_by_folder[output.resolve()])
+    folder.check()
+    with folder.reserved():
+        jobs = [
+            row if isinstance(row, BadRow) else Job(row, output / folder_name(row.id), settings, report) for row in rows
+        ]
+        outcomes = _outcomes_so_far(jobs, inputs_by_folder, whole)
+        skipped = sum(outcome.status == "ok" for outcome in outcomes)
+        places = {job: n for n, job in enumerate(jobs) if isinstance(job, Job) and outcomes[n].status == "pending"}
+        set_aside: list[str] = []
 
-    write_tables(output, outcomes)
-    (output / REPORT).unlink(missing_ok=True)
-    try:
-        if places:
-            _run(places, outcomes, output, scheduler, whole)
-    finally:
-        write_tables(output, outcomes)
-        if report:
-            write_cohort_report(outcomes, output / REPORT, title=output.name)
-    return Cohort(outcomes, skipped)
+        def save(*, report: bool = False) -> None:
+            set_aside.extend(save_summary(folder, outcomes, report=report))
+
+        try:
+            if places:
+                save()
+                _run(places, outcomes, save, scheduler, whole)
+        finally:
+            save(report=report)
+    return Cohort(outcomes, skipped, set_aside + [note for outcome in outcomes for note in outcome.set_aside])
 
 
 def _portable(settings: Settings) -> Settings:
@@ -126,20 +126,36 @@ def _expanded(pattern: Path) -> list[Path]:
     return [Path(match) for match in matches] or [pattern]
 
 
+def _outcomes_so_far(
+    jobs: list[Job | BadRow], inputs_by_folder: dict[Path, list[Path]], progress: Progress
+) -> list[Outcome]:
+    outcomes, digest = [], cache(content_digest)
+    for job in jobs:
+        progress.part(0, 0, "Looking for finished cases").report(0)
+        if isinstance(job, BadRow):
+            outcomes.append(Outcome(job.id, error=job.fault))
+        else:
+            outcomes.append(_outcome_so_far(job, digest, inputs_by_folder.get(job.folder.resolve(), [])))
+    return outcomes
+
+
 def _outcome_so_far(job: Job, digest: Callable[[str, Path], str], inputs_there: list[Path]) -> Outcome:
     """An earlier result if it still holds; an error if the case cannot be done; else pending."""
     try:
         record = read_record(job.folder)
-        complete = record and (REPORT in record["files"] or not job.report)
-        if record and complete and record.get("fingerprint") == fingerprint(job.case, job.settings, digest):
+        complete = record and (REPORT in record.files or not job.report)
+        if record and complete and record.fingerprint == fingerprint(job.case, job.settings, digest):
+            remove_abandoned_scratch(job.folder)
             return job.outcome(record)
-        replaceable_files(job.folder, inputs_there)
+        case_folder(job.folder, inputs_there).check()
     except (FractMorphError, OSError) as error:
         return job.outcome(error=str(error))
     return job.outcome()
 
 
-def _run(places: dict[Job, int], outcomes: list[Outcome], output: Path, scheduler: Any, progress: Progress) -> None:
+def _run(
+    places: dict[Job, int], outcomes: list[Outcome], save: Callable[[], None], scheduler: Any, progress: Progress
+) -> None:
     """Fill in each job's outcome at its place."""
     done, written = 0, time.monotonic()
 
@@ -152,8 +168,8 @@ def _run(places: dict[Job, int], outcomes: list[Outcome], output: Path, schedule
             done += 1
             if time.monotonic() > written + _SECONDS_BETWEEN_SUMMARIES:
                 # Windows locks a table while a spreadsheet shows it, which must not stop a night's work.
-                with suppress(PermissionError):
-                    write_tables(output, outcomes)
+                with suppress(FileInUse):
+                    save()
                 written = time.monotonic()
     if progress.callback:
         progress.callback(f"Registered {done} of {len(places)}", 1)

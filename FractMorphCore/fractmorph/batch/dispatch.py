@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import FractMorphError, InputError
-from ..files import remove_scratch
+from ..files import remove_abandoned_scratch
 from ..report import Outcome
 from .job import Job, run_job, warm_up
 from .worker import Worker
@@ -48,7 +48,7 @@ class Workers:
         for suspect in suspects:
             for job, future in self._calls(run_job, [suspect], poll):
                 if isinstance(future.exception(), self.death):
-                    remove_scratch(job.folder)
+                    remove_abandoned_scratch(job.folder)
                     fault = "This case killed its worker, also when run alone. Check its files, or use more memory."
                     yield job, job.outcome(error=fault)
                 elif error := future.exception():

@@ -9,6 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ..errors import InputError
+from ..files import sha256_of
 from ..io import Case
 from ..io.images import read_voxels
 from ..models import find_model
@@ -25,15 +26,11 @@ def content_digest(name: str, path: Path) -> str:
     """Of an input's bytes; or of the voxels and grid of an image that may span files, as DICOM and .mhd do."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    digest = hashlib.sha256()
     if name.endswith(("landmarks", "model")) or path.name.lower().endswith(_WHOLE_IN_ONE_FILE):
-        with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
-    else:
-        voxels = read_voxels(path, str(path))
-        digest.update(repr((voxels.array.shape, voxels.grid.index_to_world.tolist(), voxels.header)).encode())
-        digest.update(voxels.array.tobytes())
+        return sha256_of(path)
+    voxels = read_voxels(path, str(path))
+    digest = hashlib.sha256(repr((voxels.array.shape, voxels.grid.index_to_world.tolist(), voxels.header)).encode())
+    digest.update(voxels.array.tobytes())
     return digest.hexdigest()
 
 

@@ -13,18 +13,19 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from ..errors import FractMorphError
-from ..files import remove_scratch
+from ..files import naming_errors
 from ..io import Case
 from ..models import find_model
 from ..progress import SILENT
 from ..registration.inputs import Inputs
-from ..registration.result import BATCH_MARK, Result, read_record
+from ..registration.record import Record, read_record
+from ..registration.result import Result
 from ..report import Outcome, write_pair_report
 from ..settings import Settings
 from .fingerprint import fingerprint
+from .folders import BATCH_MARK, case_folder
 
 _M_MMAP_THRESHOLD = -3
 
@@ -39,7 +40,7 @@ class Job:
     settings: Settings
     report: bool
 
-    def outcome(self, record: dict[str, Any] | None = None, error: str = "") -> Outcome:
+    def outcome(self, record: Record | None = None, error: str = "") -> Outcome:
         return Outcome(self.case.id, self.folder.name, record, error)
 
 
@@ -62,7 +63,7 @@ def run_job(job: Job) -> Outcome:
         stamp, inputs, seconds = _FILES.submit(_read, job).result()
         result = _COMPUTE.submit(register_inputs, inputs, job.settings, SILENT).result()
         result = replace(result, seconds={"read": seconds} | result.seconds)
-        return job.outcome(_FILES.submit(_save, job, result, stamp).result())
+        return _FILES.submit(_save, job, result, stamp).result()
     except (FractMorphError, OSError) as error:
         return job.outcome(error=str(error))
     except MemoryError:
@@ -84,11 +85,13 @@ def _read(job: Job) -> tuple[str, Inputs, float]:
     return stamp, Inputs.read(**job.case.paths), time.perf_counter() - started
 
 
-def _save(job: Job, result: Result, stamp: str) -> dict[str, Any]:
-    remove_scratch(job.folder)
+def _save(job: Job, result: Result, stamp: str) -> Outcome:
     report = (lambda saved, path: write_pair_report(saved, path, title=job.case.id)) if job.report else None
-    result.save(job.folder, write_report=report, fingerprint=stamp)
-    (job.folder / BATCH_MARK).touch()
-    if (record := read_record(job.folder)) is None:
+    folder = case_folder(job.folder, list(job.case.paths.values()))
+    set_aside = result.save(folder, write_report=report, fingerprint=stamp)
+    with naming_errors(job.folder):
+        (job.folder / BATCH_MARK).touch()
+    record = read_record(job.folder)
+    if record is None or record.fingerprint != stamp:
         raise FractMorphError(f"Something else changed {job.folder} while it was being saved. Run the batch again.")
-    return record
+    return replace(job.outcome(record), set_aside=tuple(set_aside))

@@ -6,13 +6,12 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
 from ..evaluation.batch_scores import SEGMENTS, SUMMARY
 from ..evaluation.scores import COLUMNS
-from ..files import check_new
 from ..io.tables import write_table
+from ..output_folders import OutputFolder, any_of
 from ..registration.result import REPORT
-from ..report import COHORT_REPORT_START, Outcome, most_doubtful_first
+from ..report import COHORT_REPORT_START, Outcome, most_doubtful_first, write_cohort_report
 
 _SUMMARY_COLUMNS = (
     *("id", "status", "error", "doubt_rank", "doubts", "similarity_before", "similarity_after"),
@@ -22,6 +21,7 @@ _SUMMARY_COLUMNS = (
     *("folds_pct", "jacobian_minimum", "jacobian_maximum", "jacobian_sd_log", "seconds", "notes", "folder"),
 )
 _SEGMENT_COLUMNS = ("id", *COLUMNS)
+_MANIFEST = ".fractmorph_batch.json"
 _STARTS = {
     SUMMARY: ",".join(_SUMMARY_COLUMNS[:4]),
     SEGMENTS: ",".join(_SEGMENT_COLUMNS[:4]),
@@ -29,17 +29,27 @@ _STARTS = {
 }
 
 
-def check_replaceable(folder: Path, inputs: Collection[Path]) -> None:
-    """Raises `InputError` if one of the cohort's files would overwrite anything but an earlier batch's."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder for the results.")
-    for name, start in _STARTS.items():
-        path = folder / name
-        check_new(path, inputs, overwrite=True)
-        if path.exists():
-            with path.open(encoding="utf-8", errors="replace") as file:
-                if file.read(len(start)) != start:
-                    raise InputError(f"The batch would overwrite {path}, which is not as a batch wrote it. Move it.")
+def cohort_folder(path: Path, inputs: Collection[Path]) -> OutputFolder:
+    return OutputFolder(path, _MANIFEST, any_of(*_STARTS), inputs, keep_changed=True, seems_ours=_starts_as_ours)
+
+
+def _starts_as_ours(path: Path) -> bool:
+    """Version 0.1 kept no manifest of a cohort's files. A spreadsheet may have put a byte order mark before one."""
+    start = _STARTS.get(path.name, "")
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(len(start)) == start
+
+
+def save_summary(folder: OutputFolder, outcomes: Sequence[Outcome], *, report: bool = False) -> list[str]:
+    """Replace the tables, and replace or remove the report. Returns a note on each file that was set aside."""
+
+    def write(draft: Path) -> dict[str, Any]:
+        write_tables(draft, outcomes)
+        if report:
+            write_cohort_report(outcomes, draft / REPORT, title=folder.path.name)
+        return {}
+
+    return folder.save(write)
 
 
 def write_tables(folder: Path, outcomes: Sequence[Outcome]) -> None:
@@ -51,13 +61,11 @@ def write_tables(folder: Path, outcomes: Sequence[Outcome]) -> None:
     _write(folder / SUMMARY, _SUMMARY_COLUMNS, [_summary_row(outcome) | doubts[outcome] for outcome in outcomes])
     if segments := [{"id": outcome.id} | segment for outcome in outcomes for segment in outcome.segments]:
         _write(folder / SEGMENTS, _SEGMENT_COLUMNS, segments)
-    else:
-        (folder / SEGMENTS).unlink(missing_ok=True)
 
 
 def _summary_row(outcome: Outcome) -> dict[str, Any]:
     row = {"id": outcome.id, "status": outcome.status, "error": outcome.error} | outcome.scores
-    return row | ({"notes": " ".join(outcome.record["notes"]), "folder": outcome.folder} if outcome.record else {})
+    return row | ({"notes": " ".join(outcome.record.notes), "folder": outcome.folder} if outcome.record else {})
 
 
 def _write(path: Path, columns: Sequence[str], rows: list[dict[str, Any]]) -> None:

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import SimpleITK as sitk
 
 from .. import io
-from ..files import recorded_sizes, replaceable, staged_in, write_record
 from ..io.tables import write_table
+from ..output_folders import OutputFolder
 from ..progress import Progress
 from ..spatial import Grid
 from ..version import __version__
@@ -24,47 +24,49 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 RECORD = "tracking.json"
-_NAMES = re.compile(
-    r"tracking\.json|frame_\d+\.h5|(volumes|ejection_fraction|strain)\.csv|(curves|strain_maps)\.png"
+_OUTPUTS = (
+    r"frame_\d+\.h5|(volumes|ejection_fraction|strain)\.csv|(curves|strain_maps)\.png"
     r"|(labels|strain_radial|strain_circumferential)\.nii\.gz"
 )
 
 
-def save_tracking(tracking: Tracking, folder: Path, progress: Progress) -> None:
-    earlier = earlier_tracking(folder, tracking.paths.values())
-    with staged_in(folder, earlier) as draft:
-        for number, transform in enumerate(tracking.reference_to_frame):
-            progress.report(0.3 * number / len(tracking.reference_to_frame))
-            io.write_transform(transform, draft / f"frame_{number:03}.h5")
-        _write_tables(tracking, draft)
-        grid = tracking.reference.grid
-        if tracking.labels:
-            _write_series([labels.flattened().array for labels in tracking.frame_labels], grid, draft / "labels.nii.gz")
-            progress.report(0.7)
-            plot_curves(tracking, draft / "curves.png")
-        for name in tracking.strain:
-            _write_series(tracking.strain_maps(name), grid, draft / f"strain_{name}.nii.gz")
-        if tracking.strain:
-            plot_strain_maps(tracking, draft / "strain_maps.png")
-        record = {
-            "format_version": FORMAT_VERSION,
-            "versions": {"fractmorph": __version__},
-            "inputs": {name: str(path) for name, path in tracking.paths.items()},
-            "settings": asdict(tracking.settings),
-            "myocardium": tracking.myocardium and tracking.myocardium.title,
-            "ejection_fraction_pct": {s.title: percent for s, percent in tracking.ejection_fraction_pct.items()},
-            "peak_strain": tracking.peak_strain,
-            "seconds": {"track": round(tracking.seconds, 3)},
-            "notes": tracking.notes,
-            "warnings": tracking.warnings,
-        }
-        write_record(draft / RECORD, record)
-        progress.report(1)
+def tracking_folder(path: Path, inputs: Collection[Path]) -> OutputFolder:
+    return OutputFolder(path, RECORD, _OUTPUTS, inputs)
 
 
-def earlier_tracking(folder: Path, inputs: Iterable[Path]) -> list[Path]:
-    """The files of an earlier tracking. Raises `InputError` if saving there would overwrite anything else."""
-    return replaceable(folder, _NAMES.fullmatch, recorded_sizes(folder / RECORD), inputs)
+def save_tracking(tracking: Tracking, folder: Path, progress: Progress) -> list[str]:
+    """Returns a note on each earlier file that was kept under a new name."""
+    return tracking_folder(folder, list(tracking.paths.values())).save(partial(_write, tracking, progress))
+
+
+def _write(tracking: Tracking, progress: Progress, draft: Path) -> dict[str, Any]:
+    """Write the files, and return what tracking.json says of them."""
+    for number, transform in enumerate(tracking.reference_to_frame):
+        progress.report(0.3 * number / len(tracking.reference_to_frame))
+        io.write_transform(transform, draft / f"frame_{number:03}.h5")
+    _write_tables(tracking, draft)
+    grid = tracking.reference.grid
+    if tracking.labels:
+        _write_series([labels.flattened().array for labels in tracking.frame_labels], grid, draft / "labels.nii.gz")
+        progress.report(0.7)
+        plot_curves(tracking, draft / "curves.png")
+    for name in tracking.strain:
+        _write_series(tracking.strain_maps(name), grid, draft / f"strain_{name}.nii.gz")
+    if tracking.strain:
+        plot_strain_maps(tracking, draft / "strain_maps.png")
+    progress.report(1)
+    return {
+        "format_version": FORMAT_VERSION,
+        "versions": {"fractmorph": __version__},
+        "inputs": {name: str(path) for name, path in tracking.paths.items()},
+        "settings": asdict(tracking.settings),
+        "myocardium": tracking.myocardium and tracking.myocardium.title,
+        "ejection_fraction_pct": {s.title: percent for s, percent in tracking.ejection_fraction_pct.items()},
+        "peak_strain": tracking.peak_strain,
+        "seconds": {"track": round(tracking.seconds, 3)},
+        "notes": tracking.notes,
+        "warnings": tracking.warnings,
+    }
 
 
 def _write_tables(tracking: Tracking, folder: Path) -> None:

@@ -115,8 +115,8 @@ class Tracking:
             lines.append("No label forms a ring, so there is no strain. Name the myocardium to get it.")
         return lines
 
-    def save(self, folder: PathLike, progress: Progress = SILENT) -> None:
+    def save(self, folder: PathLike, progress: Progress = SILENT) -> list[str]:
         """Write every output into a folder, or none. An earlier tracking there is replaced; other files never are."""
         from .outputs import save_tracking
 
-        save_tracking(self, Path(folder), progress)
+        return save_tracking(self, Path(folder), progress)

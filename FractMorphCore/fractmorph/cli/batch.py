@@ -28,6 +28,9 @@ def run(cases: list[Path], output: Path, report: bool, **flags: Any) -> int:
     terminal.warn(problems[:_MOST_WARNINGS])
     if len(problems) > _MOST_WARNINGS:
         terminal.warn([f"{len(problems) - _MOST_WARNINGS} more are in {SUMMARY}."])
+    terminal.note(cohort.set_aside[:_MOST_WARNINGS])
+    if len(cohort.set_aside) > _MOST_WARNINGS:
+        terminal.note([f"{len(cohort.set_aside) - _MOST_WARNINGS} more files are kept in the same way."])
     total, failed = len(cohort.outcomes), len(cohort.failed)
     terminal.say(
         f"Cases: {total}. Registered: {total - failed - cohort.skipped}. "

@@ -28,6 +28,10 @@ def say(*lines: str) -> None:
         _console().print(line, soft_wrap=True)
 
 
+def note(notes: Iterable[str]) -> None:
+    say(*(f"Note: {text}" for text in notes))
+
+
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         _console(stderr=True).print(f"Warning: {warning}", style="yellow", soft_wrap=True)

@@ -76,7 +76,7 @@ class Scores:
 
     def mean(self, column: str) -> float:
         """Of a column over the segments. Misses count; segments that are empty on both sides do not."""
-        values = [row[column] for row in self._segment_rows() if not math.isnan(row[column])]
+        values = [row[column] for row in self.segment_rows() if not math.isnan(row[column])]
         return float(np.mean(values)) if values else math.nan
 
     def rows(self) -> list[dict[str, Any]]:
@@ -90,9 +90,9 @@ class Scores:
             "dice_before": self.merged_dice[0],
             "dice_after": self.merged_dice[1],
         }
-        return [*self._segment_rows(), mean, merged]
+        return [*self.segment_rows(), mean, merged]
 
-    def _segment_rows(self) -> list[dict[str, Any]]:
+    def segment_rows(self) -> list[dict[str, Any]]:
         rows = []
         for segment in self.segments:
             before, after = segment.before, segment.after

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -93,3 +94,21 @@ class Inputs:
         layers = [labels.layers[0] for labels in (self.fixed_labels, self.moving_labels) if labels]
         images = (self.fixed, self.moving, self.fixed_mask, self.moving_mask, *layers)
         return list(dict.fromkeys(note for image in images if image for note in image.notes))
+
+
+@dataclass(frozen=True)
+class InputsOnDisk:
+    """Stands in for the `Inputs` of a saved result, and reads them when one is first asked for."""
+
+    paths: dict[str, Path]
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        if not {"fixed", "moving"} <= set(self.paths):
+            raise InputError("The images of this result did not come from files, so they cannot be read again.")
+        return Inputs.read(**self.paths)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._inputs, name)

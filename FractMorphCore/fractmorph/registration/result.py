@@ -2,45 +2,66 @@
 
 from __future__ import annotations
 
-import math
-import shutil
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from .. import io
+from ..errors import InputError
 from ..evaluation import Scores, evaluate
-from ..files import PathLike, has_changed, own_record, recorded_sizes, replaceable, staged_in, write_record
+from ..files import PathLike
+from ..manifest import Manifest, State
+from ..output_folders import OutputFolder, any_of
 from ..progress import SILENT, Progress
 from ..settings import Settings
 from ..spatial import Segmentation, Transform, Volume
 from ..version import __version__
-from .inputs import Inputs
+from .inputs import Inputs, InputsOnDisk
+from .record import RECORD, Record
 
-FORMAT_VERSION = 1
-RECORD = "result.json"
 REPORT = "report.html"
-BATCH_MARK = ".fractmorph"
-"""An empty file in the folders that a batch has filled, so that it can redo one whose result.json is lost."""
-
-_FILES = (
-    "transform.h5",
-    "inverse.h5",
-    "warped.nii.gz",
-    "warped_labels.nii.gz",
-    "warped_labels.seg.nrrd",
-    "metrics.csv",
-    "landmarks.csv",
-    REPORT,
-    RECORD,
-)
+_TRANSFORM, _METRICS, _LANDMARKS = "transform.h5", "metrics.csv", "landmarks.csv"
 
 
 @dataclass(frozen=True)
+class _Output:
+    """A file that holds an attribute of a result. There is no file if the attribute is None, or is not `wanted`."""
+
+    attribute: str
+    write: Callable[[Any, Path], None]
+    read: Callable[[Path], Any]
+    wanted: Callable[[Any], bool] = lambda value: True
+
+
+def _write_label_map(labels: Segmentation, path: Path) -> None:
+    io.write_image(labels.flattened(), path)
+
+
+def _needs_more_than_a_label_map(labels: Segmentation) -> bool:
+    return len(labels.layers) > 1 or any(segment.name for segment in labels.segments)
+
+
+_OUTPUTS = {
+    _TRANSFORM: _Output("fixed_to_moving", io.write_transform, io.read_transform),
+    "inverse.h5": _Output("moving_to_fixed", io.write_transform, io.read_transform),
+    "warped.nii.gz": _Output("warped", io.write_image, io.read_volume),
+    "warped_labels.nii.gz": _Output("warped_labels", _write_label_map, io.read_segmentation),
+    "warped_labels.seg.nrrd": _Output(
+        "warped_labels", io.write_segmentation, io.read_segmentation, _needs_more_than_a_label_map
+    ),
+}
+"""Saving and loading both follow this list. Where two files hold one attribute, the later one is loaded."""
+
+
+def result_folder(path: Path, inputs: Collection[Path] = ()) -> OutputFolder:
+    return OutputFolder(path, RECORD, any_of(*_OUTPUTS, _METRICS, _LANDMARKS, REPORT), inputs)
+
+
+@dataclass(frozen=True, repr=False)
 class Result:
     """Everything but `fixed_to_moving` is worked out when it is first asked for."""
 
@@ -89,85 +110,111 @@ class Result:
             scores, labels_steered=settings.steer_with_labels, landmarks_steered=settings.steer_with_landmarks
         )
 
+    @cached_property
+    def record(self) -> Record:
+        """The description that result.json holds, and that batches, reports and Slicer show."""
+        return self.record_with(self.scores)
+
+    def record_with(self, scores: Scores) -> Record:
+        """For a caller that needs no scores, and gives empty ones to save the time that they take."""
+        versions = {"fractmorph": __version__} | {name: metadata.version(name) for name in ("torch", "numpy")}
+        shared = _shared_fields(self)
+        shared["seconds"] = {stage: round(seconds, 3) for stage, seconds in self.seconds.items()}
+        return Record(versions=versions, input_paths=self.inputs.paths, scores=scores, **shared)
+
+    def __repr__(self) -> str:
+        before, after = self.similarity
+        return (
+            f"<Result: {self.settings.transform}, similarity {before:.2f} before and {after:.2f} after, "
+            f"warnings: {len(self.warnings)}>"
+        )
+
     def save(
         self,
-        folder: PathLike,
+        folder: PathLike | OutputFolder,
         progress: Progress = SILENT,
         *,
         write_report: Callable[[Result, Path], None] | None = None,
         fingerprint: str | None = None,
-    ) -> None:
+    ) -> list[str]:
         """Write every output into a folder, or none. An earlier result there is replaced; other files never are.
 
         With `write_report=fractmorph.report.write_pair_report` there is a report.html too; an earlier one never
         stays. A `fingerprint` of the inputs and settings is kept in result.json, for batches to recognise.
+        Returns a note on each earlier file that was kept under a new name.
         """
-        folder, started = Path(folder), time.perf_counter()
-        earlier = replaceable_files(folder, self.inputs.paths.values())
-        writers = self._writers() | ({REPORT: partial(write_report, self)} if write_report else {})
-        with staged_in(folder, earlier) as draft:
-            for done, (name, write) in enumerate(writers.items()):
-                progress.report(done / len(writers))
-                write(draft / name)
-            record: dict[str, Any] = self.record() | {"fingerprint": fingerprint}
-            record["seconds"]["save"] = round(time.perf_counter() - started, 3)
-            write_record(draft / RECORD, record)
-            # A batch must go on, and cannot tell a file that was cut short from one that was corrected by hand.
-            sizes = recorded_sizes(folder / RECORD)
-            for path in earlier:
-                if has_changed(path, sizes):
-                    shutil.copy2(path, draft / f"changed_{time.strftime('%Y%m%d_%H%M%S')}_{path.name}")
+        if not isinstance(folder, OutputFolder):
+            folder = result_folder(Path(folder), list(self.inputs.paths.values()))
+        started = time.perf_counter()
+
+        def write(draft: Path) -> dict[str, Any]:
+            self._write_outputs(draft, progress.part(0, 0.8))
+            if write_report:
+                write_report(self, draft / REPORT)
             progress.report(1)
+            seconds = self.record.seconds | {"save": round(time.perf_counter() - started, 3)}
+            return replace(self.record, seconds=seconds, fingerprint=fingerprint).to_json()
 
-    def _writers(self) -> dict[str, Callable[[Path], None]]:
-        writers: dict[str, Callable[[Path], None]] = {
-            "transform.h5": lambda path: io.write_transform(self.fixed_to_moving, path),
-            "inverse.h5": lambda path: io.write_transform(self.moving_to_fixed, path),
-            "warped.nii.gz": lambda path: io.write_image(self.warped, path),
-        }
-        if labels := self.warped_labels:
-            writers["warped_labels.nii.gz"] = partial(io.write_image, labels.flattened())
-            if any(segment.name for segment in labels.segments):
-                writers["warped_labels.seg.nrrd"] = partial(io.write_segmentation, labels)
-        if self.inputs.fixed_labels:
-            writers["metrics.csv"] = lambda path: self.scores.write_metrics(path)
-        if self.inputs.fixed_landmarks:
-            writers["landmarks.csv"] = lambda path: self.scores.write_landmark_errors(path)
-        return writers
+        return folder.save(write)
 
-    def record(self) -> dict[str, Any]:
-        """The contents of result.json, but for its list of files and their sizes."""
-        return {
-            "format_version": FORMAT_VERSION,
-            "versions": {"fractmorph": __version__} | {name: metadata.version(name) for name in ("torch", "numpy")},
-            "inputs": {name: str(path) for name, path in self.inputs.paths.items()},
-            "settings": asdict(self.settings),
-            "measure": self.measure,
-            "device": self.device,
-            "similarity": dict(zip(("before", "after"), self.similarity, strict=True)),
-            "scores": self.scores.summary(),
-            "segments": [
-                {key: cell for key, cell in row.items() if isinstance(cell, str) or not math.isnan(cell)}
-                for row in self.scores.rows()[: len(self.scores.segments)]
-            ],
-            "seconds": {stage: round(seconds, 3) for stage, seconds in self.seconds.items()},
-            "notes": self.notes,
-            "warnings": self.warnings,
-        }
+    def _write_outputs(self, folder: Path, progress: Progress) -> None:
+        for done, (name, output) in enumerate(_OUTPUTS.items()):
+            progress.report(done / len(_OUTPUTS))
+            value = getattr(self, output.attribute)
+            if value is not None and output.wanted(value):
+                output.write(value, folder / name)
+        scores = self.scores
+        if scores.segments or scores.unpaired or "fixed_labels" in self.inputs.paths:
+            scores.write_metrics(folder / _METRICS)
+        if scores.landmarks:
+            scores.write_landmark_errors(folder / _LANDMARKS)
 
+    @classmethod
+    def load(cls, folder: PathLike) -> Result:
+        """Read back a folder that `save`, `fractmorph register` or a batch wrote, in this or an earlier version.
 
-def read_record(folder: Path) -> dict[str, Any] | None:
-    """The result.json in a folder, if FractMorph wrote it and all the files that it lists are there, whole."""
-    record = own_record(folder / RECORD)
-    if record is None:
-        return None
-    sizes = {name: (folder / name).stat().st_size for name in record["files"] if (folder / name).is_file()}
-    return record if sizes == record.get("bytes") else None
+        The inputs need not exist any more. They are read from their recorded paths only for what needs them, such as
+        a report. An image that has been edited is read as it is now, with a note. Raises `InputError` if there is no
+        result, or if its transform is not the one that was saved.
+        """
+        folder = Path(folder)
+        manifest = Manifest.read(folder / RECORD)
+        if manifest is None:
+            raise InputError(f"{folder} holds no result. Give the folder with {RECORD} and {_TRANSFORM} in it.")
+        record = Record.of(manifest)
+        attributes, notes = _read_outputs(manifest)
+        if Manifest.read(manifest.path) != manifest:
+            raise InputError(f"Another run replaced the result in {folder} while it was being read. Load it again.")
+        record = replace(record, notes=[*record.notes, *notes])
+        attributes |= _shared_fields(record) | {"inputs": cast(Inputs, InputsOnDisk(record.input_paths))}
+        result = cls(**{field.name: attributes[field.name] for field in fields(cls) if field.name in attributes})
+        # This fills the cached properties, so that nothing that was saved is worked out again.
+        vars(result).update(attributes, scores=record.scores, record=record)
+        return result
 
 
-def replaceable_files(folder: Path, inputs: Iterable[Path]) -> list[Path]:
-    """The files of an earlier result in a folder. Raises `InputError` if saving there would overwrite anything else."""
-    ours = recorded_sizes(folder / RECORD)
-    if (folder / BATCH_MARK).exists():
-        ours = dict.fromkeys(ours or _FILES)
-    return replaceable(folder, lambda name: name in _FILES, ours, inputs)
+def _shared_fields(source: Result | Record) -> dict[str, Any]:
+    """The values of the fields that a result and its record both have."""
+    names = {field.name for field in fields(Result)} & {field.name for field in fields(Record)}
+    return {name: getattr(source, name) for name in names}
+
+
+def _read_outputs(manifest: Manifest) -> tuple[dict[str, Any], list[str]]:
+    """The attributes that the files hold, and a note on each file that has been edited.
+
+    An attribute that had no file is None. One whose file has been removed is left out.
+    """
+    attributes: dict[str, Any] = dict.fromkeys(output.attribute for output in _OUTPUTS.values())
+    notes = []
+    for name, output in _OUTPUTS.items():
+        path = manifest.path.with_name(name)
+        state = manifest.state_of(path)
+        if name == _TRANSFORM and state in (State.CHANGED, State.FOREIGN):
+            raise InputError(f"{path} is missing, or is not the transform that {RECORD} describes. Register again.")
+        if state is not State.FOREIGN:
+            attributes[output.attribute] = output.read(path)
+        elif name in manifest.files and attributes.get(output.attribute) is None:
+            attributes.pop(output.attribute, None)
+        if state is State.CHANGED:
+            notes.append(f"{name} has been changed since it was saved. The scores are those from before that.")
+    return attributes, notes

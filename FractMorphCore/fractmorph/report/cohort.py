@@ -62,7 +62,7 @@ def write_cohort_report(outcomes: Sequence[Outcome], path: PathLike, *, title: s
         title=title,
         doubts=doubts,
         counts=Counter(outcome.status for outcome in outcomes),
-        links={o: f"{quote(o.folder)}/{REPORT}" for o, record in finished.items() if REPORT in record["files"]},
+        links={o: f"{quote(o.folder)}/{REPORT}" for o, record in finished.items() if REPORT in record.files},
         columns={name: column for name, column in _COLUMNS.items() if any(column[0] in case for case in scores)},
         medians={key: np.median(values) for key, _ in _COLUMNS.values() if (values := _values(scores, key))},
         structure_plot=structures and box_plots(list(structures), per_structure),
@@ -72,8 +72,8 @@ def write_cohort_report(outcomes: Sequence[Outcome], path: PathLike, *, title: s
         ],
         case_plot=per_case and box_plots(["All cases"], per_case),
         record=record,
-        hd95=record and HD95_DEFINITIONS[record["settings"]["hd95"]],
-        measures=Counter(record["measure"] for record in finished.values()),
+        hd95=record and HD95_DEFINITIONS[record.settings.hd95],
+        measures=Counter(record.measure for record in finished.values()),
     )
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..registration.record import Record
+
 # The usual limit for a score measured in robust standard deviations from the median.
 _OUTLIER = 3.5
 _SD_PER_MEDIAN_DEVIATION = 1.4826
@@ -23,9 +25,10 @@ class Outcome:
     id: str
     folder: str = ""
     """Its name within the cohort's folder."""
-    record: dict[str, Any] | None = None
-    """The contents of its result.json."""
+    record: Record | None = None
     error: str = ""
+    set_aside: tuple[str, ...] = ()
+    """A note on each earlier file in its folder that this run kept under a new name."""
 
     @property
     def status(self) -> str:
@@ -35,15 +38,11 @@ class Outcome:
     @cached_property
     def scores(self) -> dict[str, Any]:
         """By summary.csv's column names. Those that do not apply are left out."""
-        if not self.record:
-            return {}
-        similarity = {f"similarity_{when}": value for when, value in self.record["similarity"].items()}
-        seconds = sum(value for stage, value in self.record["seconds"].items() if stage not in ("read", "save"))
-        return similarity | self.record["scores"] | {"seconds": round(seconds, 3)}
+        return self.record.summary() if self.record else {}
 
-    @property
+    @cached_property
     def segments(self) -> list[dict[str, Any]]:
-        return self.record["segments"] if self.record else []
+        return self.record.segment_rows() if self.record else []
 
 
 @dataclass(frozen=True)
@@ -97,13 +96,13 @@ def _own_reasons(outcome: Outcome) -> list[str]:
     return reasons_to_doubt(outcome.record) if outcome.record else []
 
 
-def reasons_to_doubt(record: dict[str, Any]) -> list[str]:
-    """Those that a result.json shows by itself, with no cohort to compare it with."""
-    scores, found = record["scores"], list(record["warnings"])
+def reasons_to_doubt(record: Record) -> list[str]:
+    """Those that a result shows by itself, with no cohort to compare it with."""
+    scores, found = record.scores.summary(), list(record.warnings)
     if scores.get("folds_pct"):
         found.append(f"The deformation folds in {scores['folds_pct']:.2g}% of the voxels.")
-    if (missed := scores.get("missed")) and missed > _USUAL_MISSED_SHARE * len(record["segments"]):
-        found.append(f"Structures that only one side has: {missed} of {len(record['segments'])}.")
+    if (missed := scores.get("missed")) and missed > _USUAL_MISSED_SHARE * len(record.scores.segments):
+        found.append(f"Structures that only one side has: {missed} of {len(record.scores.segments)}.")
     before, after = (scores.get(f"dice_{when}", 0) for when in ("before", "after"))
     if after < before - _DICE_LOSS:
         found.append(f"Dice fell from {before:.2f} to {after:.2f}.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import math
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"number": _number, "structure": structure_title}
+_TEMPLATES.filters |= {"number": _number, "structure": structure_title, "as_dict": asdict}
 
 
 def write_page(kind: str, path: PathLike, **contents: Any) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..files import PathLike
 from ..registration.result import Result
-from .outcomes import Outcome, reasons_to_doubt
+from .outcomes import reasons_to_doubt
 from .page import write_page
 from .panels import draw_panels
 
@@ -17,7 +17,7 @@ def write_pair_report(result: Result, path: PathLike, *, title: str | None = Non
     Inputs appear by name, without their folders. For a report in a result's own folder, pass this function to
     `Result.save`, which replaces or removes the report with the result.
     """
-    given, record = result.inputs, result.record()
+    given, record = result.inputs, result.record
     images = {"Fixed": given.fixed, "Moving": given.moving}
     read = [*images.values(), given.fixed_labels, given.moving_labels, given.fixed_mask, given.moving_mask]
     notes = result.notes
@@ -31,7 +31,7 @@ def write_pair_report(result: Result, path: PathLike, *, title: str | None = Non
         images=[(side, names[side], *image.grid.sitk_geometry()[::2]) for side, image in images.items()],
         other_inputs={key: source.name for key, source in given.paths.items() if key not in ("fixed", "moving")},
         record=record,
-        numbers=Outcome("", record=record).scores,
+        numbers=record.summary(),
         doubts=reasons_to_doubt(record),
         notes=notes,
         scores=result.scores,

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from ..files import written_whole
+from ..output_folders import OutputFolder, any_of
 from .record import Record
 
 _POINTS = 200
 _SIGNATURE = {"Software": "FractMorph training curves"}
+
+
+def curves_folder(path: Path) -> OutputFolder:
+    """The owner of the picture at `path`. A long run must go on, so an edited picture is set aside."""
+    manifest = f".fractmorph_{path.stem}.json"
+    return OutputFolder(path.parent, manifest, any_of(path.name), keep_changed=True, seems_ours=_is_signed)
 
 
 def plot_curves(record: Record, path: Path, *, labels: bool) -> None:
@@ -33,11 +40,16 @@ def plot_curves(record: Record, path: Path, *, labels: bool) -> None:
         axes.set(xlabel="Step")
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", color="0.92")
-    with written_whole(path) as draft:
-        figure.savefig(draft, dpi=130, metadata=_SIGNATURE)
+
+    def write(draft: Path) -> dict[str, Any]:
+        figure.savefig(draft / path.name, dpi=130, metadata=_SIGNATURE)
+        return {}
+
+    curves_folder(path).save(write)
 
 
-def is_own_plot(path: Path) -> bool:
+def _is_signed(path: Path) -> bool:
+    """Only a run that is under way has a manifest of its picture."""
     try:
         with Image.open(path) as picture:
             return _SIGNATURE.items() <= picture.info.items()

@@ -16,12 +16,12 @@ from torch import Tensor
 
 from ..devices import choose_device, gpu_is_full
 from ..errors import Cancelled, FractMorphError, InputError
-from ..files import PathLike, staged_in
+from ..files import PathLike
 from ..models import ModelCard
 from ..models.model import Model
 from ..progress import CancelCallback, Progress, ProgressCallback
 from ..settings import TrainingSettings
-from .curves import is_own_plot, plot_curves
+from .curves import curves_folder, plot_curves
 from .plan import make_plan
 from .record import Record, resume, write_checkpoint
 from .replay import recordable
@@ -86,13 +86,10 @@ def _memory_advice() -> Iterator[None]:
 def _check_outputs(output: Path) -> None:
     if output.suffix.lower() != ".safetensors":
         raise InputError(f"Cannot write the model {output}. End its name in .safetensors.")
-    curves = curves_path(output)
-    for path, taken in ((output, output.exists()), (curves, curves.exists() and not is_own_plot(curves))):
-        if taken:
-            raise InputError(f"{path} exists already. Remove it, or choose another name for the model.")
     # A folder that cannot be written to must show now, not hours later.
-    with staged_in(output.parent):
-        pass
+    curves_folder(curves_path(output)).check()
+    if output.exists():
+        raise InputError(f"{output} exists already. Remove it, or choose another name for the model.")
 
 
 class _Run:
@@ -175,4 +172,5 @@ class _Run:
         Model(card, self.trainer.network).save(self.output)
         self._plot()
         checkpoint_path(self.output).unlink(missing_ok=True)
+        curves_folder(curves_path(self.output)).disown()
         return card

@@ -9,6 +9,9 @@ from typing import Any
 
 import slicer
 
+from fractmorph.json_form import from_json
+from fractmorph.registration.record import Record
+
 from . import Node
 
 _PREFIX = "FractMorph."
@@ -31,8 +34,20 @@ def relate(node: Node, **roles: Node) -> None:
 
 
 def recordOf(node: Node) -> dict[str, Any]:
-    """The settings, measure, device, seconds, notes and warnings of a result; empty for any other node."""
+    """What result.json would hold of a result, or the findings of a tracking; empty for any other node."""
     return json.loads((node and node.GetAttribute(_PREFIX + "Record")) or "{}")
+
+
+def registrationRecord(node: Node) -> Record | None:
+    """The typed record of a registration's transform node; None for any other node."""
+    stored = recordOf(node)
+    if "measure" not in stored:
+        return None
+    if "format_version" in stored:
+        return Record.from_json(stored)
+    # Scenes of version 0.1 hold no scores here, and one time for all stages.
+    versions, seconds = {"fractmorph": stored["version"]}, {"register": stored["seconds"]}
+    return from_json(Record, stored | {"versions": versions, "seconds": seconds})
 
 
 def setRecord(node: Node, record: dict[str, Any]) -> None:

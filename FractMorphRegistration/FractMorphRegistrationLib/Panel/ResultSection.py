@@ -7,11 +7,13 @@ from typing import Any
 
 import qt
 
+from fractmorph.registration.record import Record
+
 from .. import Views
 from ..Job import Job
 from ..Logic import RegistrationLogic
 from ..Nodes import Node
-from ..Nodes.Results import recordOf, related
+from ..Nodes.Results import registrationRecord, related
 from ..Nodes.Tables import columnsOf, remarksOf, saveTable
 from .Form import Form
 from .Runner import Runner
@@ -42,7 +44,7 @@ class ResultSection:
 
     def _update(self) -> None:
         ui, transform, idle = self._ui, self._form["transform"], not self._runner.busy
-        record, shown = recordOf(transform), Views.shownView(transform)
+        record, shown = registrationRecord(transform), Views.shownView(transform)
         for view in Views.VIEWS:
             button = getattr(ui, f"{view}Button")
             button.enabled, button.checked = bool(record) and idle, view == shown
@@ -53,11 +55,15 @@ class ResultSection:
         table = self._form["table"]
         ui.saveButton.enabled = bool(table)
         self._fillTable(table)
-        summary = [f"Registered in {record['seconds']:.1f} s on the {_processor(record)}."] if record else []
+        summary = (
+            [*record.notes, f"Registered in {record.registration_seconds:.1f} s on the {_processor(record)}."]
+            if record
+            else []
+        )
         remarks = [remarksOf(table)] if table else []
         for label, lines in (
-            (ui.warningsLabel, record.get("warnings", [])),
-            (ui.remarksLabel, [*remarks, *record.get("notes", []), *summary]),
+            (ui.warningsLabel, record.warnings if record else []),
+            (ui.remarksLabel, [*remarks, *summary]),
         ):
             label.text, label.visible = "\n".join(lines), bool(lines)
 
@@ -114,8 +120,8 @@ class ResultSection:
                 saveTable(self._form["table"], Path(path))
                 self._runner.say(f"Saved {path}.")
             except OSError as error:
-                self._runner.say(f"Could not save {path}: {error.strerror}.", fault=True)
+                self._runner.say(str(error), fault=True)
 
 
-def _processor(record: dict[str, Any]) -> str:
-    return "GPU" if record["device"] == "cuda" else "CPU"
+def _processor(record: Record) -> str:
+    return "GPU" if record.device == "cuda" else "CPU"

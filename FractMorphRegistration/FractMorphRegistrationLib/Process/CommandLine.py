@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
-from dataclasses import replace
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from fractmorph import cli, io
-from fractmorph.evaluation.scoring import evaluate
+from fractmorph import cli
 from fractmorph.progress import Progress
 
 from . import Packages
@@ -27,27 +25,17 @@ def run(progress: Progress, arguments: list[str], folder: str) -> tuple[int, str
 
 def readResult(progress: Progress, folder: str) -> dict[str, Any] | None:
     """A saved result as `Tasks.register` would have answered, with its inputs. None if the folder holds none."""
-    from fractmorph.registration.inputs import Inputs
-    from fractmorph.registration.result import read_record
+    from fractmorph.registration.record import read_record
+    from fractmorph.registration.result import Result
 
-    record = read_record(Path(folder))
-    if record is None:
+    if read_record(Path(folder)) is None:
         return None
-    inputs, settings = Inputs.read(**record["inputs"]), record["settings"]
-    transform = io.read_transform(Path(folder, "transform.h5"))
+    result = Result.load(folder)
     answer = {
-        "inputs": {key: getattr(inputs, key) for key in ("fixed", "moving", "fixed_labels", "moving_labels")},
-        "transform": transform,
-        "inverse": io.read_transform(Path(folder, "inverse.h5")),
-        "warped": transform.warp(inputs.moving, inputs.fixed.grid),
-        "record": {key: record[key] for key in ("settings", "measure", "device", "notes", "warnings")}
-        | {"version": record["versions"]["fractmorph"], "seconds": sum(record["seconds"].values())},
+        "inputs": {key: getattr(result.inputs, key) for key in ("fixed", "moving", "fixed_labels", "moving_labels")},
+        "transform": result.fixed_to_moving,
+        "inverse": result.moving_to_fixed,
+        "warped": result.warped,
+        "record": result.record.to_json(),
     }
-    if inputs.moving_labels:
-        answer["warpedLabels"] = transform.warp_segmentation(inputs.moving_labels, inputs.fixed.grid)
-    if inputs.fixed_labels:
-        scores = evaluate(
-            inputs.fixed_labels, inputs.moving_labels, transform, fixed=inputs.fixed, hd95=settings["hd95"]
-        )
-        answer["scores"] = replace(scores, labels_steered=settings["steer_with_labels"])
-    return answer
+    return answer | ({"warpedLabels": result.warped_labels} if result.warped_labels else {})

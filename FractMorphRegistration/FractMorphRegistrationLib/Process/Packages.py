@@ -17,7 +17,7 @@ import numpy as np
 from packaging.specifiers import SpecifierSet
 
 from fractmorph.errors import FractMorphError
-from fractmorph.files import staged_in
+from fractmorph.files import written_whole
 from fractmorph.progress import Progress
 
 from .Errors import PackagesMissing, TorchMissing
@@ -73,17 +73,15 @@ def install(progress: Progress, folder: str) -> list[str]:
     torchVersion = next((found.version for found in metadata.distributions(name="torch")), "")
     if TORCH_IS_PRIVATE or torchVersion.startswith("2.2."):
         wanted += [f"torch{TORCH_VERSIONS}", "numpy<2", "scipy>=1.11"]
-    target = Path(folder)
-    earlier = [target] if target.exists() else []
-    with staged_in(target.parent, earlier) as scratch, tempfile.TemporaryDirectory() as reports:
+    with written_whole(Path(folder)) as draft, tempfile.TemporaryDirectory() as reports:
         # `--target` alone ignores what is installed, and would fetch a second numpy. So pip is first asked what lacks.
         report = Path(reports, "report.json")
         _pip(progress.part(0, 0.4, "Finding packages"), "--dry-run", "--report", str(report), *wanted)
         found = [item["metadata"] for item in json.loads(report.read_bytes())["install"]]
         lacking = [f"{item['name']}=={item['version']}" for item in found]
+        draft.mkdir()
         if lacking:
-            draft = str(scratch / target.name)
-            _pip(progress.part(0.4, 1, "Installing packages"), "--no-deps", "--target", draft, *lacking)
+            _pip(progress.part(0.4, 1, "Installing packages"), "--no-deps", "--target", str(draft), *lacking)
     return lacking
 
 

@@ -37,7 +37,7 @@ def register(
     )
     fixed, moving, labels = inputs["fixed"], inputs["moving"], inputs.get("moving_labels")
     transform = result.fixed_to_moving
-    answer = {"transform": _flattened(transform, fixed.grid if flat else None), "record": _record(result)}
+    answer: dict[str, Any] = {"transform": _flattened(transform, fixed.grid if flat else None)}
     if inverse:
         opposite = transform.inverse(progress.part(0.75, 0.9, "Inverting"))
         answer["inverse"] = _flattened(opposite, moving.grid if flat else None)
@@ -46,26 +46,14 @@ def register(
     if labels:
         bent = labels.worldToContent.steps
         answer["warpedLabels"] = labels.pulled(transform, fixed.grid) if bent else result.warped_labels
-    if "fixed_labels" in inputs or "fixed_landmarks" in inputs:
-        progress.part(0.95, 1, "Scoring").report(0)
-        answer["scores"] = result.scores
+    progress.part(0.95, 1, "Scoring").report(0)
+    scored = "fixed_labels" in inputs or "fixed_landmarks" in inputs
+    answer["record"] = (result.record if scored else result.record_with(Scores())).to_json()
     return answer
 
 
 def _flattened(transform: Transform, flatOn: Grid | None) -> Transform:
     return Transform((transform.flattened(flatOn),)) if flatOn else transform
-
-
-def _record(result: fractmorph.Result) -> dict[str, Any]:
-    return {
-        "version": fractmorph.__version__,
-        "settings": vars(result.settings),
-        "measure": result.measure,
-        "device": result.device,
-        "seconds": sum(result.seconds.values()),
-        "notes": result.notes,
-        "warnings": result.warnings,
-    }
 
 
 def track(progress: Progress, frames: list[Placed], labels: Placed | None, settings: dict[str, Any]) -> dict[str, Any]:
