@@ -70,7 +70,8 @@ def _inputs(nodes: dict[str, Node]) -> Steps[dict[str, Any]]:
         if node := nodes[side + "Landmarks"]:
             inputs[side + "_landmarks"] = readLandmarks(node)
         if (node := nodes[side + "Mask"]) and node.IsA("vtkMRMLMarkupsROINode"):
-            inputs[side + "_mask"] = yield from placed(readROI(node), vtk.vtkGeneralTransform())
+            mask = readROI(node).mask(inputs[side].grid)
+            inputs[side + "_mask"] = yield from placed(mask, vtk.vtkGeneralTransform())
         elif node:
             inputs[side + "_mask"] = yield from placed((yield from loadedMask(node, volume.grid)), toWorld(node))
     if node := nodes["initialTransform"]:

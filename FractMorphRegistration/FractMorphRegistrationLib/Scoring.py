@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-
-import numpy as np
+from functools import partial
 
 from fractmorph.errors import InputError
 from fractmorph.evaluation import LandmarkScores, Scores
-from fractmorph.evaluation.scoring import both_or_neither
+from fractmorph.evaluation.scoring import both_or_neither, score_landmarks
 from fractmorph.spatial import Grid
 
 from .Job import Steps
@@ -88,10 +87,8 @@ def addTables(scores: Scores, name: str) -> dict[str, Node]:
 
 def _landmarkScores(fixed: Node, moving: Node, transform: Node) -> LandmarkScores:
     """Slicer maps the points, so that those beyond the fixed volume are right too."""
-    starts, goals = readLandmarks(fixed), readLandmarks(moving, transform)
-    ends = mapPoints(fixedToMoving(transform), starts.points)
-    before, after = (np.linalg.norm(at - starts.paired_with(goals), axis=1) for at in (starts.points, ends))
-    return LandmarkScores(starts.labels, tuple(before.tolist()), tuple(after.tolist()))
+    mapping = partial(mapPoints, fixedToMoving(transform))
+    return score_landmarks(readLandmarks(fixed), readLandmarks(moving, transform), mapping)
 
 
 def _steered(transform: Node, setting: str, kind: str, scored: set[Node]) -> bool:

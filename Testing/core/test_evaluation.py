@@ -78,11 +78,9 @@ def test_segments_pair_by_name_then_by_value_and_the_rest_are_listed():
         (box(0), box(3, 5)),
         (Segment(1, 0, "Liver"), Segment(5, 1, "lung"), Segment(8, 0, "none"), Segment(9, 0, "extra")),
     )
-    moving = Segmentation(
-        (box(0, 2), box(3, 5)), (Segment(5, 1, "Lunge"), Segment(2, 0, "liver "), Segment(3, 0, "none"))
-    )
+    moving = Segmentation((box(0, 2), box(3, 5)), (Segment(5, 1), Segment(2, 0, "liver "), Segment(3, 0, "none")))
     scores = evaluate(fixed, moving)
-    assert [(s.name, s.after.dice) for s in scores.segments[:2]] == [("Liver", 1), ("lung / Lunge", 1)]
+    assert [(s.name, s.after.dice) for s in scores.segments[:2]] == [("Liver", 1), ("lung", 1)]
     assert math.isnan(scores.segments[2].after.dice)
     assert scores.mean("dice_after") == 1
     assert scores.unpaired == ["extra (fixed)"]

@@ -65,7 +65,10 @@ def write_tables(folder: Path, outcomes: Sequence[Outcome]) -> None:
 
 def _summary_row(outcome: Outcome) -> dict[str, Any]:
     row = {"id": outcome.id, "status": outcome.status, "error": outcome.error} | outcome.scores
-    return row | ({"notes": " ".join(outcome.record.notes), "folder": outcome.folder} if outcome.record else {})
+    if outcome.record is None:
+        return row
+    notes = [*outcome.record.notes, *outcome.record.scores.unpaired_remarks()]
+    return row | {"notes": " ".join(notes), "folder": outcome.folder}
 
 
 def _write(path: Path, columns: Sequence[str], rows: list[dict[str, Any]]) -> None:

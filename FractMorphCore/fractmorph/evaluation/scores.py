@@ -59,6 +59,8 @@ class LandmarkScores:
     labels: tuple[str, ...]
     before_mm: tuple[float, ...]
     after_mm: tuple[float, ...]
+    notes: tuple[str, ...] = ()
+    """How the points were paired, if some were left out or their labels did not say."""
 
 
 @dataclass(frozen=True)
@@ -112,8 +114,7 @@ class Scores:
             lines.append(f"HD95 is {HD95_DEFINITIONS[self.hd95]}.")
         if missed := [segment.name for segment in self.segments if segment.after.missed]:
             lines.append(f"Missed, and counted with Dice 0 and the image's diagonal as distance: {', '.join(missed)}.")
-        if self.unpaired:
-            lines.append(f"Without a partner, and not scored: {', '.join(self.unpaired)}.")
+        lines += self.unpaired_remarks()
         if self.labels_steered and self.segments:
             lines.append("The labels steered this registration, so their scores are not independent.")
         if self.landmarks:
@@ -122,6 +123,7 @@ class Scores:
                 f"Landmark error over {len(after)} points: median {np.median(before):.2f} mm before and "
                 f"{np.median(after):.2f} mm after; largest {max(after):.2f} mm."
             )
+            lines += self.landmarks.notes
             if self.landmarks_steered:
                 lines.append("The landmarks steered this registration, so their error is not independent.")
         if jacobian := self.jacobian:
@@ -130,6 +132,11 @@ class Scores:
                 f"{jacobian.maximum:.2f}; SD of its logarithm {jacobian.sd_log:.2f}."
             )
         return lines
+
+    def unpaired_remarks(self) -> list[str]:
+        if not self.unpaired:
+            return []
+        return [f"Without a partner of the same name, and not scored: {', '.join(self.unpaired)}."]
 
     def summary(self) -> dict[str, Any]:
         """One number for each kind of score. Those that do not apply are left out."""

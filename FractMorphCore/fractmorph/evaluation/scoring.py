@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from .. import io
 from ..errors import InputError
 from ..settings import HD95_DEFINITIONS
 from ..spatial import Grid, Landmarks, Segmentation, Transform, jacobian_determinant
+from ..spatial.landmarks import pair_landmarks
 from .overlap import Shapes, agreement, dice
 from .pairing import pair_segments
 from .scores import JacobianScores, LandmarkScores, Scores, SegmentScores
@@ -59,7 +61,7 @@ def evaluate(
         ends = io.read_landmarks(
             moving_landmarks, "the moving landmarks", None if moving is None else io.read_grid(moving)
         )
-        scores = replace(scores, landmarks=_score_landmarks(starts, ends, mapping))
+        scores = replace(scores, landmarks=score_landmarks(starts, ends, mapping.map_points))
     return scores if grid is None else replace(scores, jacobian=_score_jacobian(mapping, grid, region))
 
 
@@ -86,12 +88,16 @@ def _score_labels(
     return Scores(segments, (merged_before, merged_after), unpaired, hd95=hd95), merged.mask
 
 
-def _score_landmarks(fixed: Landmarks, moving: Landmarks, mapping: Transform) -> LandmarkScores:
-    goals = fixed.paired_with(moving)
-    before, after = (
-        np.linalg.norm(p - goals, axis=1).tolist() for p in (fixed.points, mapping.map_points(fixed.points))
-    )
-    return LandmarkScores(fixed.labels, tuple(before), tuple(after))
+def score_landmarks(
+    fixed: Landmarks, moving: Landmarks, fixed_to_moving: Callable[[np.ndarray], np.ndarray]
+) -> LandmarkScores:
+    """`fixed_to_moving` maps points (N, 3) in LPS mm."""
+    starts, goals = pair_landmarks(fixed, moving)
+    before = np.linalg.norm(starts.points - goals.points, axis=1)
+    after = np.linalg.norm(fixed_to_moving(starts.points) - goals.points, axis=1)
+    # Notes that came with the points have been shown by whoever paired them first.
+    notes = starts.notes[len(fixed.notes) :]
+    return LandmarkScores(starts.labels, tuple(before.tolist()), tuple(after.tolist()), notes)
 
 
 def _score_jacobian(mapping: Transform, grid: Grid, region: np.ndarray | None) -> JacobianScores:

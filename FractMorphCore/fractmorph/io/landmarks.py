@@ -6,6 +6,7 @@ import csv
 import math
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ def read_landmarks(source: LandmarksSource, name: str = "the landmarks", grid: G
             points = np.array(source, np.float64, ndmin=2)
         except (TypeError, ValueError) as error:
             raise InputError(f"Give {name} as a file, or as rows of three numbers.") from error
-        landmarks = Landmarks(points, _numbers(len(points)), name)
+        landmarks = Landmarks(points, _numbers(len(points)), name, labelled=False)
     if landmarks.points.shape[1:] != (3,) or not len(landmarks.points) or not np.isfinite(landmarks.points).all():
         raise InputError(f"There must be at least one point in {landmarks.name}, each with three finite coordinates.")
     return landmarks
@@ -50,8 +51,7 @@ def write_landmarks(landmarks: Landmarks, path: PathLike) -> None:
     """Write a `.mrk.json` or `.csv` file in LPS mm. Slicer opens both."""
     path = Path(path)
     if path.suffix.lower() == ".csv":
-        rows = zip(landmarks.labels, *landmarks.points.T.tolist(), strict=True)
-        write_table(path, ("label", "l", "p", "s"), rows)
+        _write_csv(landmarks, path)
     elif path.suffix.lower() == ".json":
         with written_whole(path) as draft:
             draft.write_text(markups.points_as_json(landmarks), encoding="utf-8")
@@ -59,13 +59,25 @@ def write_landmarks(landmarks: Landmarks, path: PathLike) -> None:
         raise InputError(f"Cannot write {path}. End the name of a point list in .mrk.json or .csv.")
 
 
+def _write_csv(landmarks: Landmarks, path: Path) -> None:
+    positions, labels = landmarks.whole_list()
+    columns: dict[str, Any] = {"label": labels} | dict(zip("lps", np.nan_to_num(positions).T.tolist(), strict=True))
+    if landmarks.unplaced:
+        columns["defined"] = [int(np.isfinite(position).all()) for position in positions]
+    write_table(path, list(columns), zip(*columns.values(), strict=True))
+
+
 def _numbers(count: int) -> tuple[str, ...]:
     return tuple(str(n + 1) for n in range(count))
 
 
-def _coordinates(path: Path, rows: dict[int, list[str]]) -> np.ndarray:
+def _coordinates(path: Path, rows: Mapping[int, list[str] | None]) -> np.ndarray:
+    """From the cells of each line. A point that is unplaced has None, and gives a row of NaN."""
     points = []
     for line, cells in rows.items():
+        if cells is None:
+            points.append([math.nan] * 3)
+            continue
         points.append([read_number(cell) for cell in cells])
         if len(cells) != 3 or not all(map(math.isfinite, points[-1])):
             raise InputError(f"Line {line} of {path} should have three coordinates, but has {cells}.")
@@ -78,11 +90,17 @@ def _read_csv(path: Path) -> Landmarks:
     frame = next((frame for frame in ("lps", "ras") if set(frame) <= set(columns)), None)
     if frame is None:
         raise InputError(f"The columns x, y, z of {path} could be LPS or RAS. Name them l, p, s or r, a, s.")
-    points = _coordinates(path, {line: [row[axis] for axis in frame] for line, row in rows.items()})
+    points = _coordinates(path, {line: _placed_cells(row, frame) for line, row in rows.items()})
     count = _count_above_totals(path, rows, points)
-    labels = [next(filter(None, map(row.get, _LABEL_COLUMNS)), str(n)) for n, row in enumerate(rows.values(), 1)]
+    labels = [next(filter(None, map(row.get, _LABEL_COLUMNS)), "") for row in rows.values()]
     points = apply_matrix(LPS_TO_RAS, points) if frame == "ras" else points
-    return Landmarks(points[:count], tuple(labels[:count]), str(path))
+    return Landmarks.of_list(points[:count], labels[:count], str(path))
+
+
+def _placed_cells(row: dict[str, str], frame: str) -> list[str] | None:
+    """Slicer's tables mark an unplaced point with 0 under `defined`, and people leave its coordinates empty."""
+    cells = [row[axis] for axis in frame]
+    return cells if any(cells) and row.get("defined", "").lower() not in ("0", "false") else None
 
 
 def _count_above_totals(path: Path, rows: dict[int, dict[str, str]], points: np.ndarray) -> int:
@@ -96,7 +114,7 @@ def _count_above_totals(path: Path, rows: dict[int, dict[str, str]], points: np.
     for (line, word), numbers in zip(last, points[::-1], strict=False):
         # Sums are of the exact numbers, and the table may show them rounded.
         if not np.allclose(
-            numbers, points[:count].sum(0) / (count if word in _MEANS else 1), rtol=0, atol=0.05 * (count + 1)
+            numbers, (np.nanmean if word in _MEANS else np.nansum)(points[:count], 0), rtol=0, atol=0.05 * (count + 1)
         ):
             raise InputError(f"Line {line} of {path} is called '{word}'. Remove it, or rename it if it is a point.")
     return count
@@ -109,13 +127,18 @@ def _read_fcsv(path: Path) -> Landmarks:
         rows = {n: next(csv.reader([line])) for n, line in lines.items()}
     except csv.Error as error:
         raise InputError(f"{path} cannot be read as a list of points: {error}.") from error
-    points = _coordinates(path, {line: row[1:4] for line, row in rows.items()})
+    points = _coordinates(path, {line: row[1:4] if _is_placed(row) else None for line, row in rows.items()})
     stated = re.search(r"^\s*#\s*CoordinateSystem\s*=\s*(\w+)", text, re.MULTILINE)
     is_lps = {"RAS": False, "0": False, "LPS": True, "1": True}.get(stated[1].upper() if stated else "RAS")
     if is_lps is None:
         raise InputError(f"The points in {path} are in neither LPS nor RAS. Save them from Slicer as .mrk.json.")
-    labels = tuple(row[11] if len(row) > 11 else row[0] for row in rows.values())
-    return Landmarks(points if is_lps else apply_matrix(LPS_TO_RAS, points), labels, str(path))
+    labels = [row[11] if len(row) > 11 else row[0] for row in rows.values()]
+    return Landmarks.of_list(points if is_lps else apply_matrix(LPS_TO_RAS, points), labels, str(path))
+
+
+def _is_placed(row: list[str]) -> bool:
+    """Slicer 5 adds each point's status as a 15th cell, without naming it in the header. Only 2 means placed."""
+    return len(row) < 15 or row[14].strip() not in ("0", "1", "3")
 
 
 def _read_elastix(path: Path, grid: Grid | None) -> Landmarks:
@@ -127,4 +150,4 @@ def _read_elastix(path: Path, grid: Grid | None) -> Landmarks:
         if grid is None:
             raise InputError(f"{path} holds voxel indices, which need their image. Give points in mm instead.")
         points = apply_matrix(grid.index_to_world, points[:, ::-1])
-    return Landmarks(points, _numbers(len(points)), str(path))
+    return Landmarks(points, _numbers(len(points)), str(path), labelled=False)

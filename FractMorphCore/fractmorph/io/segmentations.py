@@ -133,10 +133,10 @@ def write_segmentation(segmentation: Segmentation, path: PathLike) -> None:
     write_image(image, path)
 
 
-def read_mask(source: LabelsSource, name: str = "the mask") -> LabelMap:
-    """1 wherever an image or any segment is not zero, or inside the box of a Slicer ROI (`.mrk.json`)."""
+def read_mask(source: LabelsSource, name: str = "the mask", image_grid: Grid | None = None) -> LabelMap:
+    """1 wherever an image or any segment is not zero, or in the region of a Slicer ROI (`.mrk.json`)."""
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".json":
-        return read_roi(Path(source))
+        return read_roi(Path(source)).mask(image_grid)
     if isinstance(source, Segmentation):
         mask = replace(source.layers[0], array=np.any([layer.array for layer in source.layers], 0).view(np.uint8))
     else:

@@ -15,6 +15,7 @@ from ..evaluation.scoring import both_or_neither
 from ..files import paths_among
 from ..settings import Settings
 from ..spatial import LabelMap, Landmarks, Segmentation, Transform, Volume
+from ..spatial.landmarks import pair_landmarks
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Inputs:
     moving_mask: LabelMap | None = None
     fixed_landmarks: Landmarks | None = None
     moving_landmarks: Landmarks | None = None
+    """Row for row, the partners of the fixed landmarks."""
     initial_transform: Transform | None = None
     paths: dict[str, Path] = field(default_factory=dict)
     """Of those that came from files."""
@@ -52,14 +54,14 @@ class Inputs:
             elif kind == "landmarks":
                 read[key] = io.read_landmarks(source, f"the {side} landmarks", volumes[side].grid)
             elif kind == "mask":
-                read[key] = io.read_mask(source, f"the {side} mask")
+                read[key] = io.read_mask(source, f"the {side} mask", volumes[side].grid)
             else:
                 read[key] = io.read_segmentation(source, f"the {side} labels")
                 io.check_lie_on(read[key], volumes[side].grid, volumes[side].name, may_be_empty=True)
-        inputs = cls(**read, paths=paths_among({"fixed": fixed, "moving": moving} | optional))
-        if inputs.fixed_landmarks and inputs.moving_landmarks:
-            inputs.fixed_landmarks.paired_with(inputs.moving_landmarks)
-        return inputs
+        if "fixed_landmarks" in read:
+            pairs = pair_landmarks(read["fixed_landmarks"], read["moving_landmarks"])
+            read["fixed_landmarks"], read["moving_landmarks"] = pairs
+        return cls(**read, paths=paths_among({"fixed": fixed, "moving": moving} | optional))
 
     def check_against(self, settings: Settings) -> None:
         if settings.steer_with_labels and self.fixed_labels is None:
@@ -92,8 +94,8 @@ class Inputs:
     def notes(self) -> list[str]:
         """What reading them involved."""
         layers = [labels.layers[0] for labels in (self.fixed_labels, self.moving_labels) if labels]
-        images = (self.fixed, self.moving, self.fixed_mask, self.moving_mask, *layers)
-        return list(dict.fromkeys(note for image in images if image for note in image.notes))
+        read = (self.fixed, self.moving, self.fixed_mask, self.moving_mask, *layers, self.fixed_landmarks)
+        return list(dict.fromkeys(note for item in read if item for note in item.notes))
 
 
 @dataclass(frozen=True)

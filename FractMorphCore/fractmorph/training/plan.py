@@ -29,6 +29,8 @@ _CARD_TEXTS = ("purpose", "training_data", "limits", "licence")
 # These do not change what is learnt, so a stopped run may continue with others.
 _FREE_SETTINGS = ("device", "checkpoint_seconds")
 _MOST_VALIDATION_PAIRS = 40
+# A card keeps the value of each named structure, so that fine-tuning gives it the same one.
+_LABEL_NAMES = "label_names"
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ def make_plan(
     if segments and published:
         raise InputError("A model that finds its anatomy would lose that by a paper's recipe. Use the default one.")
     listing = list_pairs(source, atlas, labels=labels)
-    subjects = read_subjects(listing, progress.part(0, 0.3, "Reading"), labels=labels)
+    known_names = parent.card.training.get(_LABEL_NAMES, {}) if parent else {}
+    subjects, names = read_subjects(listing, progress.part(0, 0.3, "Reading"), labels=labels, known_names=known_names)
     if parent and parent.card.preprocessing.hounsfield and not are_ct(list(subjects.values())):
         raise InputError(f"'{parent.card.name}' is a model for CT, and not all of these scans are CT. Train a new one.")
     model_labelled = segments and not label_values(subjects)
@@ -80,7 +83,10 @@ def make_plan(
             max(float(subjects[listing.pairs[n][0]].scan.grid.extent_mm.prod()) for n in training) / 1000, 1
         ),
         refinement="around-labels" if volumes else "everywhere",
-        training=_training_record(settings) | facts | {"processes": team.size},
+        training=_training_record(settings)
+        | facts
+        | {"processes": team.size}
+        | ({_LABEL_NAMES: names} if names else {}),
         **_texts(settings, f"{len(training)} pairs from {source.resolve().name}", parent, model_labelled),
     )
     model = _first_model(card, parent, settings.seed)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from .. import io
 from ..errors import InputError
+from ..evaluation.pairing import name_key
 from ..limits import MAX_MODEL_LABELS
 from ..progress import Progress
 from ..registration.intensities import Scan, prepare
-from ..spatial import LabelMap, Transform
+from ..spatial import LabelMap, Segmentation, Transform
+from .label_names import renumbered, values_by_name
 from .sources import Listing, Member
 
 
@@ -21,11 +24,16 @@ class Subject:
     labels: LabelMap | None
 
 
-def read_subjects(listing: Listing, progress: Progress, *, labels: bool) -> dict[Member, Subject]:
-    """With `labels`, all scans must have them or none. Raises one `InputError` with a line for each fault."""
+def read_subjects(
+    listing: Listing, progress: Progress, *, labels: bool, known_names: Mapping[str, int]
+) -> tuple[dict[Member, Subject], dict[str, int]]:
+    """The subjects, and the label value that each named structure has in all of them.
+
+    With `labels`, all scans must have them or none. Raises one `InputError` with a line for each fault.
+    """
     members = list(dict.fromkeys(member for pair in listing.pairs for member in pair))
     labels = labels and any(member.labels for member in members)
-    subjects, faults = {}, list(listing.faults)
+    scans, segmentations, faults = {}, {}, list(listing.faults)
     for done, member in enumerate(members):
         progress.report(done / len(members))
         scan = None
@@ -34,14 +42,29 @@ def read_subjects(listing: Listing, progress: Progress, *, labels: bool) -> dict
         except InputError as error:
             faults.append(str(error))
         try:
-            layer = _read_labels(member, scan) if labels else None
+            segmentation = _read_labels(member, scan) if labels else None
         except InputError as error:
             faults.append(str(error))
         if scan and not faults:
-            subjects[member] = Subject(scan, layer)
+            scans[member] = scan
+            if segmentation:
+                segmentations[member] = segmentation
+    faults = faults or _unlike_pairs(listing, segmentations)
     if faults:
         raise InputError("\n".join(dict.fromkeys(faults)))
-    return subjects
+    values = values_by_name(segmentations.values(), known_names) if segmentations else dict(known_names)
+    layers = {member: renumbered(segmentations.pop(member), values) for member in list(segmentations)}
+    return {member: Subject(scan, layers.get(member)) for member, scan in scans.items()}, values
+
+
+def _unlike_pairs(listing: Listing, segmentations: dict[Member, Segmentation]) -> list[str]:
+    """A fault for each pair whose segments all have names, and none the same. Its labels could teach nothing."""
+    names = {member: set(map(name_key, labels.segments)) for member, labels in segmentations.items()}
+    return [
+        f"No segment of {fixed.labels} has the name of one in {moving.labels}. Give each structure one name."
+        for fixed, moving in listing.pairs
+        if names and "" not in names[fixed] | names[moving] and not names[fixed] & names[moving]
+    ]
 
 
 def label_values(subjects: dict[Member, Subject]) -> list[int]:
@@ -53,7 +76,8 @@ def label_values(subjects: dict[Member, Subject]) -> list[int]:
     return values
 
 
-def _read_labels(member: Member, scan: Scan | None) -> LabelMap | None:
+def _read_labels(member: Member, scan: Scan | None) -> Segmentation | None:
+    """On the scan's grid."""
     if member.labels is None:
         raise InputError(
             f"{member.image} has no labels, as other scans do. "
@@ -68,4 +92,4 @@ def _read_labels(member: Member, scan: Scan | None) -> LabelMap | None:
     if not layer.array.any():
         io.check_lie_on(labels, scan.grid, str(member.image), may_be_empty=True)
         raise InputError(f"{member.labels} is empty, or labels no whole voxel of its scan. Leave that scan out.")
-    return layer
+    return replace(labels, layers=(layer,))
