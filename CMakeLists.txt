@@ -8,7 +8,7 @@ set(EXTENSION_HOMEPAGE "https://example.org/SlicerFractMorph")
 set(EXTENSION_ICONURL "https://example.org/SlicerFractMorph/raw/main/Resources/FractMorphRegistration.png")
 set(EXTENSION_SCREENSHOTURLS "https://example.org/SlicerFractMorph/raw/main/docs/images/slicer-views.png")
 set(EXTENSION_CONTRIBUTORS "The FractMorph project")
-set(EXTENSION_DESCRIPTION "Fast deformable registration of 3D images of any anatomy, with Dice and HD95 scores and cardiac motion tracking. Research software, not a medical device.")
+set(EXTENSION_DESCRIPTION "Fast deformable registration of 3D images of any anatomy, with Dice and HD95 scores and cardiac motion tracking. The optional cardiac and abdomen models are for non-commercial use only (CC BY-NC-SA 4.0), and the hippocampus model is CC BY-SA 4.0. Research software, not a medical device.")
 set(EXTENSION_DEPENDS "PyTorch")
 
 find_package(Slicer REQUIRED)

@@ -1,5 +1,6 @@
 """The classes that Slicer looks for. The work is in FractMorphRegistrationLib."""
 
+import sys
 from typing import Any
 
 import slicer
@@ -27,8 +28,10 @@ class FractMorphRegistration(ScriptedLoadableModule):
             "This is research software, not a medical device."
         )
         parent.acknowledgementText = (
-            "The networks follow the paper 'FractMorph: A Fractional Fourier-Based Multi-Domain Transformer for "
-            "Deformable Image Registration'. Each model states its own training data and licence."
+            "The networks follow two papers: 'FractMorph: A Fractional Fourier-Based Multi-Domain Transformer for "
+            "Deformable Image Registration' by Kebriti, Nabavi and Gooya, and 'RFR-WWANet' by Ma et al. The cardiac "
+            "and abdomen models are for non-commercial use only (CC BY-NC-SA 4.0). The hippocampus model is CC BY-SA "
+            "4.0. Each model's card names its training data."
         )
 
 
@@ -38,20 +41,28 @@ class FractMorphRegistrationLogic(ScriptedLoadableModuleLogic, RegistrationLogic
 
 class FractMorphRegistrationWidget(ScriptedLoadableModuleWidget):
     def setup(self) -> None:
+        super().setup()
+        self.supported = sys.version_info >= (3, 10)
+        if not self.supported:
+            import qt
+
+            self.layout.addWidget(qt.QLabel("FractMorph Registration needs Slicer 5.10 or later."))
+            return
         from FractMorphRegistrationLib.Panel.Panel import Panel
 
-        super().setup()
         self.logic = FractMorphRegistrationLogic()
         self.panel = Panel(self.resourcePath("UI/FractMorphRegistration.ui"), self.logic)
         self.ui = self.panel.ui
         self.layout.addWidget(self.panel.widget)
 
     def enter(self) -> None:
-        self.panel.banner.check()
+        if self.supported:
+            self.panel.banner.check()
 
     def cleanup(self) -> None:
-        self.panel.close()
-        self.logic.stopWorker()
+        if self.supported:
+            self.panel.close()
+            self.logic.stopWorker()
 
 
 class FractMorphRegistrationTest(ScriptedLoadableModuleTest):

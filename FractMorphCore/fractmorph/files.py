@@ -18,7 +18,8 @@ from .locks import Busy, locked
 PathLike = str | os.PathLike[str]
 
 _SCRATCH_PREFIX = ".fractmorph-"
-_SCRATCH_IN_PATH = re.compile(re.escape(_SCRATCH_PREFIX) + r"[0-9a-f]{12}[/\\]")
+_SCRATCH_NAME = re.escape(_SCRATCH_PREFIX) + "[0-9a-f]{12}"
+_SCRATCH_IN_PATH = re.compile(_SCRATCH_NAME + r"[/\\]")
 _FREE_SPACE = "Free some space, or choose another folder."
 _REMEDIES = {
     errno.ENOSPC: _FREE_SPACE,
@@ -59,9 +60,13 @@ def scratch_in(folder: Path) -> Iterator[Path]:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def remove_abandoned_scratch(folder: Path) -> None:
-    """A run holds a lock on its scratch folder for as long as it lives, so one that can be locked is abandoned."""
-    for name in {path.name.removesuffix(".lock") for path in folder.glob(f"{_SCRATCH_PREFIX}*")}:
+def remove_abandoned_scratch(folder: Path, *, holds_results: bool = False) -> None:
+    """A run holds a lock on its scratch folder for as long as it lives, so one that can be locked is abandoned.
+
+    A folder that does not hold results may be anyone's home, so there only the exact form of our names counts.
+    """
+    names = {path.name.removesuffix(".lock") for path in folder.glob(f"{_SCRATCH_PREFIX}*")}
+    for name in (name for name in names if holds_results or re.fullmatch(_SCRATCH_NAME, name)):
         with suppress(Busy, OSError), locked(_lock_of(folder / name), wait=False) as protected:
             if protected:
                 shutil.rmtree(folder / name, ignore_errors=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import InputError
-from .files import check_writable, is_among, move_all, naming_errors, scratch_in, sha256_of
+from .files import check_writable, is_among, move_all, naming_errors, remove_abandoned_scratch, scratch_in, sha256_of
 from .locks import Busy, locked
 from .manifest import Manifest, State
 
@@ -43,6 +43,8 @@ class OutputFolder:
     """Whether a changed output is set aside under a new name. Otherwise it makes saving refuse."""
     seems_ours: Callable[[Path], bool] | None = None
     """Recognises outputs where the manifest is missing. They are set aside, as nothing shows them to be unchanged."""
+    dependents: tuple[str, ...] = ()
+    """The manifests of files that are made from the outputs later. If unchanged, they leave with those outputs."""
 
     def check(self) -> None:
         """Raise now what `save` would raise, so that no work is wasted."""
@@ -62,6 +64,8 @@ class OutputFolder:
             Manifest.write(scratch / self.manifest_name, write(scratch))
             drafts = {draft.name: draft for draft in scratch.iterdir()}
             with locked(self.path / _SAVING_LOCK):
+                if (self.path / self.manifest_name).exists():
+                    remove_abandoned_scratch(self.path, holds_results=True)
                 return self._replace(scratch, drafts)
 
     @contextmanager
@@ -86,7 +90,8 @@ class OutputFolder:
             raise InputError(f"{self.path} is a file. Give a folder for the results.")
 
     def _replace(self, scratch: Path, drafts: dict[str, Path]) -> list[str]:
-        earlier, moves, notes = self._earlier_files(drafts), [], []
+        earlier = dict.fromkeys(self._dependent_files(), State.UNCHANGED) | self._earlier_files(drafts)
+        moves, notes = [], []
         # The manifest leaves last and arrives first, so that it lists every file present even if the run is killed.
         for path in sorted(earlier, key=lambda path: path.name == self.manifest_name):
             if earlier[path] is State.UNCHANGED:
@@ -99,6 +104,12 @@ class OutputFolder:
         arriving = sorted(drafts, key=lambda name: name != self.manifest_name)
         move_all([*moves, *((drafts[name], self.path / name) for name in arriving)])
         return notes
+
+    def _dependent_files(self) -> Iterator[Path]:
+        for manifest in filter(None, (Manifest.read(self.path / name) for name in self.dependents)):
+            paths = [*(path for path in self.path.iterdir() if path.name in manifest.files), manifest.path]
+            if all(manifest.state_of(path) is State.UNCHANGED for path in paths):
+                yield from paths
 
     def _earlier_files(self, drafts: dict[str, Path]) -> dict[Path, State]:
         """The files that saving would replace. Raises `InputError` for one that must stay where it is."""

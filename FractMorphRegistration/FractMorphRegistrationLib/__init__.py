@@ -6,7 +6,8 @@ from pathlib import Path
 
 def _coreFolder() -> Path:
     """The folder that holds `fractmorph` and nothing else: beside this library once installed, higher in a checkout."""
-    for parent in Path(__file__).resolve().parents[1:3]:
+    # A list, since the Python of Slicer 5.8 cannot slice parents, and must get far enough to say that it is too old.
+    for parent in list(Path(__file__).resolve().parents)[1:3]:
         if (parent / "FractMorphCore" / "fractmorph").is_dir():
             return parent / "FractMorphCore"
     raise ImportError("The folder FractMorphCore is missing from the FractMorph extension. Install it again.")

@@ -28,7 +28,8 @@ def launcherPath(folder):
     folder.mkdir(exist_ok=True)
     launcher = folder / "PythonSlicer"
     launcher.write_text(
-        f"#!{sys.executable}\nimport subprocess, sys\nsys.exit(subprocess.call([sys.executable, *sys.argv[1:]]))\n"
+        f"#!{sys.executable}\nimport subprocess, sys\ncode = subprocess.call([sys.executable, *sys.argv[1:]])\n"
+        "sys.exit('error: [python-real] exit abnormally - Report the problem.' if code < 0 else code)\n"
     )
     launcher.chmod(0o755)
     return f"{folder}{os.pathsep}{os.environ['PATH']}"

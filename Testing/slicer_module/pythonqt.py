@@ -100,7 +100,7 @@ def module(customWidgets):
             widget.setObjectName(name)
             return widget
 
-    for name in ("QCheckBox", "QComboBox", "QDoubleSpinBox", "QLineEdit", "QSpinBox", "QTableWidgetItem"):
+    for name in ("QCheckBox", "QComboBox", "QDoubleSpinBox", "QLabel", "QLineEdit", "QSpinBox", "QTableWidgetItem"):
         setattr(qt, name, constructor(getattr(QtWidgets, name)))
     qt.QTimer, qt.QFile, qt.QUiLoader = constructor(QtCore.QTimer), constructor(QtCore.QFile), constructor(Loader)
     qt.QFile.ReadOnly = QtCore.QFile.ReadOnly

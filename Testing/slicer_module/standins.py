@@ -40,7 +40,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     def setMRMLScene(self, scene):
         for observer in self._observers:
             self._scene.RemoveObserver(observer)
-        events = (scene.NodeAddedEvent, scene.NodeRemovedEvent) if scene else ()
+        events = (scene.NodeAddedEvent, scene.NodeAboutToBeRemovedEvent) if scene else ()
         self._scene, self._observers = scene, [scene.AddObserver(event, self._onNodes) for event in events]
         self.setCurrentNode(self._current)
 
@@ -57,8 +57,14 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _onNodes(self, scene, event, node):
-        if node is self._current or (self._current is None and not self.noneEnabled):
-            self.setCurrentNode(self._current)
+        if node is self._current:
+            # As in any QComboBox whose current row is removed, a neighbour takes its place: the next, or else the last.
+            nodes = self._nodes()
+            place = nodes.index(node) if node in nodes else 0
+            others = nodes[:place] + nodes[place + 1 :]
+            self.setCurrentNode(others[min(place, len(others) - 1)] if others else None)
+        elif self._current is None and not self.noneEnabled:
+            self.setCurrentNode(None)
 
     def nodeCount(self):
         return len(self._nodes())

@@ -1,9 +1,12 @@
 """batch.py, run as Slicer runs it."""
 
 import csv
+import re
 import runpy
 import sys
+import zipfile
 from unittest import mock
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -11,7 +14,8 @@ import slicer
 
 from fractmorph import InputError, cli, io
 from FractMorphRegistrationLib.Scenes import writeScene
-from phantoms import SHIFT_MM, labelled_points, phantom, shifted
+from known_results import known_result, write_inputs
+from phantoms import CENTRE, SHIFT_MM, labelled_points, phantom, shifted
 
 from . import mrml, processes
 
@@ -56,6 +60,34 @@ def test_one_pair_gives_the_command_lines_files_and_a_scene(folder, logic, capsy
     with (folder / "plain" / "metrics.csv").open() as table:
         expected = [float(row["dice_after"]) for row in csv.DictReader(table)][:3]
     assert mrml.column(logic.related(result, "scores"), "Dice after") == pytest.approx(expected, abs=0.01)
+
+
+def test_a_scene_shows_the_images_in_three_fitted_views_and_has_the_landmark_errors(folder, logic):
+    known_result(**write_inputs(folder / "small")).save(folder / "out")
+    writeScene(folder / "out")
+    # The file itself is read, since a view that another test left in the scene could stand in for a saved one.
+    with zipfile.ZipFile(folder / "out" / "scene.mrb") as archive:
+        saved = ElementTree.fromstring(archive.read(next(n for n in archive.namelist() if n.endswith(".mrml"))))
+    volumes = {node.get("id"): node.get("name") for node in saved.iter("Volume")}
+    layers = [dict(re.findall(r"(\w+):(\w+);", node.get("references"))) for node in saved.iter("SliceComposite")]
+    shown = [(volumes[view["backgroundVolume"]], volumes[view["foregroundVolume"]]) for view in layers]
+    assert shown == [("fixed", "moving registered")] * 3
+    assert {view.get("orientation") for view in saved.iter("Slice")} == {"Axial", "Coronal", "Sagittal"}
+    for view in saved.iter("Slice"):
+        centre = np.array(view.get("sliceToRAS").split(), float)[3:12:4]
+        assert np.linalg.norm(centre * mrml.RAS - CENTRE) < 8
+        assert 40 < min(map(float, view.get("fieldOfView").split()[:2])) < 120
+    errors = logic.related(slicer.util.getNode("moving to fixed"), "landmarkErrors")
+    assert mrml.column(errors, "Error before (mm)") == pytest.approx([np.linalg.norm(SHIFT_MM)] * 3)
+
+
+def test_a_scene_leaves_with_the_result_that_it_shows(folder):
+    result = known_result(**write_inputs(folder / "small"))
+    result.save(folder / "out")
+    writeScene(folder / "out")
+    assert len(list(folder.glob("out/*scene*"))) == 2
+    result.save(folder / "out")
+    assert not list(folder.glob("out/*scene*"))
 
 
 def test_a_scene_follows_its_result_and_one_that_a_user_saved_is_kept(folder):

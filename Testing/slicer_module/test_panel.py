@@ -1,5 +1,6 @@
 """The real widget class and its .ui file, under the PythonQt-style adapter."""
 
+import json
 import sys
 import types
 from dataclasses import dataclass
@@ -8,15 +9,17 @@ from unittest import mock
 import numpy as np
 import pytest
 import slicer
+from PySide6 import QtWidgets
 
 from fractmorph.options import option
 from fractmorph.settings import Settings
 from fractmorph.spatial.grid import affine_matrix
 from FractMorphRegistrationLib.Job import Job
+from FractMorphRegistrationLib.Nodes.Results import registrationRecord
 from FractMorphRegistrationLib.Process.Errors import PackagesMissing, TorchMissing
 from phantoms import SHIFT_MM
 
-from . import application, mrml
+from . import application, mrml, pythonqt
 from .application import press, processEventsUntil
 from .cine import beatingSequence
 
@@ -212,6 +215,8 @@ def outcome(error=None):
 def test_missing_torch_is_explained_and_installed_only_on_request(widget, hasExtension):
     extension, logic, ui = mock.Mock(), widget.logic, widget.ui
     installTorch = extension.PyTorchUtilsLogic().installTorch
+    clickable = []
+    installTorch.side_effect = lambda **options: clickable.append(ui.installButton.enabled or ui.registerButton.enabled)
     logic.stopWorker, logic.startInstallPackages = mock.Mock(), mock.Mock(side_effect=outcome)
     logic.startWorker = lambda: outcome(None if installTorch.called else TorchMissing("PyTorch is not installed."))
     widget.enter()
@@ -227,6 +232,37 @@ def test_missing_torch_is_explained_and_installed_only_on_request(widget, hasExt
         assert installTorch.called == logic.startInstallPackages.called == (agrees and hasExtension)
         assert slicer.app.openExtensionsManagerDialog.called == (agrees and not hasExtension)
     processEventsUntil(lambda: ui.setupBanner.visible != hasExtension)
+    assert (clickable, widget.panel.widget.enabled) == ([False] * hasExtension, True)
+
+
+def test_deleting_a_chosen_node_does_not_choose_its_neighbour(widget):
+    first, _ = (mrml.linearNode(np.eye(4), name) for name in ("start", "another"))
+    widget.ui.initialTransformSelector.setCurrentNode(first)
+    slicer.mrmlScene.RemoveNode(first)
+    assert widget.panel.form["initialTransform"] is None
+    assert widget.logic.getParameterNode().GetNodeReference("initialTransform") is None
+
+
+def test_a_result_in_a_scene_of_version_0_1_is_shown_and_known_as_steered(widget):
+    transform = mrml.linearNode(np.eye(4))
+    stored = {"version": "0.1.0", "settings": {"steer_with_labels": True}, "measure": "ncc", "device": "cuda"}
+    transform.SetAttribute(
+        "FractMorph.Record", json.dumps(stored | {"seconds": 2.5, "notes": ["A."], "warnings": ["B."]})
+    )
+    widget.ui.transformSelector.setCurrentNode(transform)
+    assert (widget.ui.warningsLabel.text, widget.ui.remarksLabel.text) == ("B.", "A.\nRegistered in 2.5 s on the GPU.")
+    assert registrationRecord(transform).settings.steer_with_labels
+
+
+def test_a_slicer_that_is_too_old_is_told_so(module):
+    window = QtWidgets.QWidget()
+    QtWidgets.QVBoxLayout(window)
+    widget = module.FractMorphRegistrationWidget(pythonqt.wrap(window))
+    with mock.patch.object(module, "sys", types.SimpleNamespace(version_info=(3, 9, 10))):
+        widget.setup()
+    widget.enter()
+    widget.cleanup()
+    assert "needs Slicer 5.10 or later" in window.findChild(QtWidgets.QLabel).text()
 
 
 def test_a_cine_series_is_tracked_and_shown(widget):

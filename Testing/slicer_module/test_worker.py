@@ -75,11 +75,12 @@ def test_a_fault_while_adding_the_nodes_removes_them_again(logic, pair, monkeypa
 def test_a_killed_worker_is_reported_then_replaced_and_closing_the_scene_ends_it(
     logic, pair, scene, tmp_path, monkeypatch
 ):
-    job = underWay(logic, pair)
-    SHARED.process.kill()
-    with pytest.raises(FractMorphError, match="worker process stopped"):
-        job.wait()
+    SHARED.stop()
     monkeypatch.setenv("PATH", processes.launcherPath(tmp_path))
+    job = underWay(logic, pair)
+    psutil.Process(SHARED.process.pid).children()[0].kill()
+    with pytest.raises(FractMorphError, match="worker process stopped: it may have run out of memory"):
+        job.wait()
     job = underWay(logic, pair)
     launcher = psutil.Process(SHARED.process.pid)
     (python,) = launcher.children()

@@ -145,7 +145,7 @@ def _outcome_so_far(job: Job, digest: Callable[[str, Path], str], inputs_there: 
         record = read_record(job.folder)
         complete = record and (REPORT in record.files or not job.report)
         if record and complete and record.fingerprint == fingerprint(job.case, job.settings, digest):
-            remove_abandoned_scratch(job.folder)
+            remove_abandoned_scratch(job.folder, holds_results=True)
             return job.outcome(record)
         case_folder(job.folder, inputs_there).check()
     except (FractMorphError, OSError) as error:

@@ -24,6 +24,8 @@ from .inputs import Inputs, InputsOnDisk
 from .record import RECORD, Record
 
 REPORT = "report.html"
+SCENE_MANIFEST = ".fractmorph_scene.json"
+"""Lists the Slicer scene that was made from a result, and names the result that it shows."""
 _TRANSFORM, _METRICS, _LANDMARKS = "transform.h5", "metrics.csv", "landmarks.csv"
 
 
@@ -58,7 +60,9 @@ _OUTPUTS = {
 
 
 def result_folder(path: Path, inputs: Collection[Path] = ()) -> OutputFolder:
-    return OutputFolder(path, RECORD, any_of(*_OUTPUTS, _METRICS, _LANDMARKS, REPORT), inputs)
+    return OutputFolder(
+        path, RECORD, any_of(*_OUTPUTS, _METRICS, _LANDMARKS, REPORT), inputs, dependents=(SCENE_MANIFEST,)
+    )
 
 
 @dataclass(frozen=True, repr=False)

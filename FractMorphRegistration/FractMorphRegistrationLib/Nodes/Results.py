@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import slicer
 
-from fractmorph.json_form import from_json
-from fractmorph.registration.record import Record
-
 from . import Node
+
+if TYPE_CHECKING:
+    from fractmorph.registration.record import Record
 
 _PREFIX = "FractMorph."
 
@@ -40,6 +40,10 @@ def recordOf(node: Node) -> dict[str, Any]:
 
 def registrationRecord(node: Node) -> Record | None:
     """The typed record of a registration's transform node; None for any other node."""
+    # Slicer imports this file as it starts, and these bring SimpleITK and scipy with them.
+    from fractmorph.json_form import from_json
+    from fractmorph.registration.record import Record
+
     stored = recordOf(node)
     if "measure" not in stored:
         return None

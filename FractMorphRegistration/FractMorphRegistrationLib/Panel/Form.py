@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import slicer
+import vtk
 
 from ..Nodes import Node
 
@@ -20,7 +21,7 @@ _FIELDS = {
 }
 """For each kind of widget, the property that holds its value and the signal that tells of a change."""
 
-_AFTER_THE_SELECTORS = -100.0
+_BEFORE_THE_SELECTORS, _AFTER_THE_SELECTORS = 100.0, -100.0
 
 
 class Form(slicer.util.VTKObservationMixin):
@@ -57,11 +58,19 @@ class Form(slicer.util.VTKObservationMixin):
         # Selectors lose and regain their nodes while a scene closes or loads, which is not the user's choice.
         self.addObserver(scene, scene.StartBatchProcessEvent, self._pause)
         self.addObserver(scene, scene.EndBatchProcessEvent, self._load, priority=_AFTER_THE_SELECTORS)
+        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._deselect, priority=_BEFORE_THE_SELECTORS)
         self._load()
 
     def stop(self) -> None:
         self._paused = True
         self.removeObservers()
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _deselect(self, scene: Any, event: str, node: Node) -> None:
+        """Left to itself, a selector moves on to the next node, which would become the mask or the start unasked."""
+        for selector in self._selectors.values():
+            if selector.currentNode() is node:
+                selector.setCurrentNode(None)
 
     def _pause(self, *event: Any) -> None:
         self._paused = True

@@ -23,7 +23,7 @@ class Panel:
         ui = slicer.util.childWidgetVariables(self.widget)
         ui.tableSelector.addAttribute("vtkMRMLTableNode", REMARKS)
         self.form, self.runner = Form(logic.getParameterNode), Runner(ui)
-        self.banner = SetupBanner(ui, logic, self.runner)
+        self.banner = SetupBanner(self.widget, ui, logic, self.runner)
         models = ModelChooser(ui, self.form)
         # Qt's connections do not keep the sections alive.
         self._sections = (

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import metadata
 from typing import Any
 
@@ -14,8 +16,8 @@ from .Runner import Runner
 
 
 class SetupBanner:
-    def __init__(self, ui: Any, logic: RegistrationLogic, runner: Runner) -> None:
-        self._ui, self._logic, self._runner = ui, logic, runner
+    def __init__(self, panel: Any, ui: Any, logic: RegistrationLogic, runner: Runner) -> None:
+        self._panel, self._ui, self._logic, self._runner = panel, ui, logic, runner
         self._needsTorch = False
         ui.setupBanner.visible = False
         ui.installButton.connect("clicked()", self._install)
@@ -61,9 +63,20 @@ class SetupBanner:
         if not slicer.util.confirmOkCancelDisplay(question + " It replaces the one that does not work." * broken):
             return False
         self._logic.stopWorker()
-        with slicer.util.tryWithErrorDisplay("PyTorch could not be installed.", waitCursor=True):
+        with self._panelDisabled(), slicer.util.tryWithErrorDisplay("PyTorch could not be installed.", waitCursor=True):
             torchLogic = PyTorchUtils.PyTorchUtilsLogic()
             if broken:
                 torchLogic.uninstallTorch()
             torchLogic.installTorch(askConfirmation=False, torchVersionRequirement=TORCH_VERSIONS)
         return True
+
+    @contextmanager
+    def _panelDisabled(self) -> Iterator[None]:
+        """Slicer goes on handling clicks while pip runs, so Install and Register could be pressed meanwhile."""
+        self._panel.enabled = False
+        self._runner.say("Installing PyTorch. The Python console shows the progress.")
+        try:
+            yield
+        finally:
+            self._panel.enabled = True
+            self._runner.say("")

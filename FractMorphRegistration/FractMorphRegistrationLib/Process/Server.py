@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import queue
+import sys
 import threading
 import traceback
 from typing import Any
@@ -31,6 +32,9 @@ class Server:
         while True:
             # Not kept in a variable, so that an idle worker holds no scan.
             self._send(self._answer(self._requests.get()))
+            # Torch keeps the GPU memory that a task has used, which Slicer needs for its views.
+            if torch := sys.modules.get("torch"):
+                torch.cuda.empty_cache()
 
     def _listen(self) -> None:
         try:

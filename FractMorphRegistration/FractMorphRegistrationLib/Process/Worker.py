@@ -33,6 +33,8 @@ from .Packages import NO_CONSOLE, privateFolder
 _PAUSE_SECONDS = 0.01
 _SECONDS_TO_CANCEL = 0.6
 _SECONDS_TO_EXIT = 0.8
+# PythonSlicer prints this whenever Python is killed, whatever the cause.
+_LAUNCHERS_LAST_WORDS = "exit abnormally"
 _ERRORS = {kind.__name__: kind for kind in (Cancelled, InputError, PackagesMissing, TorchMissing)}
 
 
@@ -84,7 +86,8 @@ class Worker:
             next(steps, None)
         except (EOFError, OSError) as error:
             log = self._endProcess()
-            reason = log.strip().splitlines()[-1] if log.strip() else "it may have run out of memory"
+            lines = [line for line in log.splitlines() if line.strip() and _LAUNCHERS_LAST_WORDS not in line]
+            reason = lines[-1].strip() if lines else "it may have run out of memory"
             call.reply = {"error": f"FractMorph's worker process stopped: {reason}. Try again.", "log": log or error}
         except BaseException:
             self.stop()
