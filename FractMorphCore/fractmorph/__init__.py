@@ -15,7 +15,7 @@ from .errors import Cancelled, FractMorphError, InputError
 from .version import __version__
 
 if TYPE_CHECKING:
-    from . import io, networks, spatial
+    from . import evaluation, io, networks, spatial
     from .applying import apply
     from .batch import register_batch
     from .cine.track import track
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .registration.result import Result
     from .settings import Settings
     from .training.loop import train
+    from .volume_change import jacobian
 
 __all__ = [
     "Cancelled",
@@ -36,7 +37,9 @@ __all__ = [
     "apply",
     "compare",
     "evaluate",
+    "evaluation",
     "io",
+    "jacobian",
     "networks",
     "register",
     "register_batch",
@@ -52,12 +55,17 @@ _HOMES = {
     "apply": "applying",
     "compare": "evaluation",
     "evaluate": "evaluation",
+    "jacobian": "volume_change",
     "register_batch": "batch",
     "register": "registration.pipeline",
     "shipped_models": "models",
     "track": "cine.track",
     "train": "training.loop",
 }
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

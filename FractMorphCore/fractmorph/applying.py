@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,20 @@ import numpy as np
 from . import io
 from .errors import InputError
 from .files import PathLike
-from .io.images import read_voxels
+from .io.images import Voxels, read_voxels
 from .io.landmarks import LANDMARK_SUFFIXES
-from .spatial import Grid, LabelMap, Landmarks, Segmentation, Volume
+from .limits import check_size
+from .spatial import Grid, Image, LabelMap, Landmarks, Segmentation, Stack, Transform, Volume
+from .spatial.extent import grid_that_holds
+from .spatial.images import ImageT
 
+Carried = Volume | Stack | Segmentation | Landmarks
+
+_CHOICES = {
+    "to": ("fixed", "moving"),
+    "kind": ("auto", "image", "labels", "points"),
+    "interpolation": ("linear", "cubic"),
+}
 _FEW_VALUES, _SAMPLED_VOXELS = 32, 2_000_000
 
 
@@ -26,55 +37,112 @@ def apply(
     reference: io.ImageSource | Grid | None = None,
     to: str = "fixed",
     kind: str = "auto",
+    interpolation: str = "linear",
     outside: float = 0,
-) -> Volume | Segmentation | Landmarks:
+) -> Carried:
     """Carry something from the moving side of a fixed-to-moving transform `to` the 'fixed' side, or back to 'moving'.
 
-    Images and labels come back on the grid of `reference`, or else on their own. `kind` is 'image' (linear
-    interpolation; values keep their type and units), 'labels' (nearest neighbour) or 'points'. 'auto' tells points
-    and `.seg.nrrd` by their files, and labels by whole numbers that are few or lie in flat patches. An image has the
-    value `outside` where its source has no voxels.
+    Images and labels come back on the grid of `reference`. With none, they keep their own grid, moved and enlarged if
+    they would leave it. An image with several time frames or channels comes back as a `Stack`.
+
+    `kind` is 'image' ('linear' or 'cubic' `interpolation`; values keep their type and units), 'labels' (nearest
+    neighbour) or 'points'. 'auto' tells points and named segments by their files, and labels by whole numbers that
+    are few or lie in flat patches. An image has the value `outside` where its source has no voxels. The `notes` of
+    the result say what reading and carrying it involved.
     """
-    if to not in ("fixed", "moving") or kind not in ("auto", "image", "labels", "points"):
-        raise InputError("'to' must be fixed or moving, and 'kind' one of auto, image, labels and points.")
+    for name, value in {"to": to, "kind": kind, "interpolation": interpolation}.items():
+        if value not in _CHOICES[name]:
+            raise InputError(f"'{name}' must be one of {', '.join(_CHOICES[name])}, not {value!r}.")
     mapping = io.read_transform(transform)
-    grid = None if reference is None else io.read_grid(reference)
+    grid, reference_notes = (None, []) if reference is None else io.read_reference(reference)
     content = _read(source, kind)
     if isinstance(content, Landmarks):
         return replace(content, points=(mapping.unmap_points if to == "fixed" else mapping.map_points)(content.points))
+    layers: tuple[Any, ...] = (content,) if isinstance(content, Volume) else content.layers
+    mapping.check_acts_on(content.grid, layers[0].name)
     # Images are pulled, so they travel against the direction of the mapping.
-    if to == "moving":
-        mapping = mapping.inverse()
-    if isinstance(content, Segmentation):
-        return mapping.warp_segmentation(content, grid or content.grid)
-    return mapping.warp(content, grid or content.grid, outside=outside)
+    pull = mapping if to == "fixed" else mapping.inverse()
+    background = 0 if isinstance(content, Segmentation) else outside
+    layers = _warped(pull, layers, grid, background, interpolation == "cubic", reference_notes)
+    return layers[0] if isinstance(content, Volume) else replace(content, layers=layers)
 
 
-def _read(source: Any, kind: str) -> Volume | Segmentation | Landmarks:
+def _warped(
+    pull: Transform, layers: tuple[ImageT, ...], grid: Grid | None, outside: float, cubic: bool, notes: list[str]
+) -> tuple[ImageT, ...]:
+    """The layers of one source, with notes on the first."""
+    first = layers[0]
+    notes = [*first.notes, *notes]
+    if gaps := sum(np.count_nonzero(~np.isfinite(layer.array)) for layer in layers):
+        notes.append(f"{gaps:,} voxels of {first.name} are NaN or infinite, and count as no data.")
+    if cubic and isinstance(first, LabelMap):
+        notes.append(f"Labels cannot be blended, so {first.name} was interpolated by nearest neighbour.")
+    content = _content_of(layers, outside)
+    if grid is None:
+        grid = grid_that_holds(pull, first.grid, content, first.name)
+        if grid is not first.grid:
+            size = " × ".join(map(str, grid.shape[::-1][: grid.dimension]))
+            notes.append(f"To keep all of {first.name}, its grid was moved, and now has {size} voxels.")
+    pull.check_acts_on(grid, "the reference image")
+    check_size((*grid.shape[::-1], len(layers)), f"{first.name} after the transform")
+    if len(layers) > 1 and pull.matrix is None:
+        # One field on the output's grid spares evaluating every step again for each layer.
+        pull = Transform((pull.flattened(grid),))
+    warped = [pull.warp(layer, grid, outside=outside, cubic=cubic) for layer in layers]
+    if content.any() and not _content_of(warped, outside).any():
+        _check_overlap(pull, first, grid)
+        notes.append(f"Only the background of {first.name} lands on the reference image, so the result is empty.")
+    return (replace(warped[0], notes=tuple(dict.fromkeys(notes))), *warped[1:])
+
+
+def _content_of(layers: Sequence[Image], background: float) -> np.ndarray:
+    """True where any layer has a value other than the background's."""
+    content = np.zeros(layers[0].grid.shape, bool)
+    for layer in layers:
+        content |= np.isfinite(layer.array) & (layer.array != background)
+    return content
+
+
+def _check_overlap(pull: Transform, source: Image, grid: Grid) -> None:
+    if not pull.warp(LabelMap(np.ones(source.grid.shape, np.uint8), source.grid), grid).array.any():
+        raise InputError(
+            f"Nothing of {source.name} lands on the reference image. Check that --to names the reference's side, "
+            "and that the transform belongs to these images."
+        )
+
+
+def _read(source: Any, kind: str) -> Carried:
     name = os.fspath(source).lower() if isinstance(source, str | os.PathLike) else ""
-    if kind == "auto":
-        if isinstance(source, Landmarks | np.ndarray | list) or name.endswith(LANDMARK_SUFFIXES):
-            kind = "points"
-        elif isinstance(source, Segmentation | LabelMap) or name.endswith(".seg.nrrd"):
-            kind = "labels"
-    if kind == "points":
+    is_points = isinstance(source, Landmarks | np.ndarray | list) or name.endswith(LANDMARK_SUFFIXES)
+    if kind == "points" or (kind == "auto" and is_points):
         return io.read_landmarks(source)
-    if kind == "labels":
+    if isinstance(source, Stack):
+        return source
+    is_labels = isinstance(source, Segmentation | LabelMap) or name.endswith(".seg.nrrd")
+    if is_labels and kind != "image":
         return io.read_segmentation(source)
-    if kind == "image" or isinstance(source, Volume):
-        return io.read_volume(source)
     voxels = read_voxels(source, "the image")
-    if "Segment0_Name" in voxels.header:
+    if kind != "image" and "Segment0_Name" in voxels.header:
         return io.read_segmentation(voxels)
-    volume = voxels.volume()
-    return io.read_segmentation(volume) if _looks_like_labels(volume.array) else volume
+    if kind == "auto":
+        could_be_labels = not (isinstance(source, Volume) or voxels.has_channels)
+        kind = "labels" if could_be_labels and _looks_like_labels(voxels.array) else "image"
+    if voxels.array.shape[3] > 1:
+        return _stack_of(voxels, LabelMap if kind == "labels" else Volume)
+    return io.read_segmentation(voxels) if kind == "labels" else voxels.volume()
+
+
+def _stack_of(voxels: Voxels, kind: type[Image]) -> Stack:
+    arrays = np.moveaxis(voxels.array, -1, 0)
+    layers = tuple(kind(array, voxels.grid, voxels.name, tuple(voxels.notes)) for array in arrays)
+    return Stack(layers, voxels.has_channels, voxels.frame_interval)
 
 
 def _looks_like_labels(array: np.ndarray) -> bool:
     """Whole numbers that are few, or most of which form flat patches that are not the steps of one smooth slope."""
     if array.dtype.kind == "f" and not np.array_equal(array, np.rint(array)):
         return False
-    lines = np.moveaxis(array, int(np.argmax(array.shape)), -1)
+    lines = np.moveaxis(array, int(np.argmax(array.shape[:3])), -1)
     lines = lines.reshape(-1, lines.shape[-1])[:: array.size // _SAMPLED_VOXELS + 1]
     values, ranks = np.unique(lines, return_inverse=True)
     if len(values) <= _FEW_VALUES:
@@ -85,7 +153,7 @@ def _looks_like_labels(array: np.ndarray) -> bool:
     return bool(np.median(flat) > 0.5 and np.count_nonzero(steps == 1) < 0.8 * np.count_nonzero(steps))
 
 
-def write_applied(content: Volume | Segmentation | Landmarks, path: PathLike) -> None:
+def write_applied(content: Carried, path: PathLike) -> None:
     """Write what `apply` returned."""
     if isinstance(content, Landmarks):
         io.write_landmarks(content, Path(path))

@@ -16,6 +16,8 @@ HD95_DEFINITIONS = {
     "slicerrt": "the mean of the two directed 95th percentiles, as in SlicerRT and Plastimatch",
 }
 
+TRANSFORM_FORMATS = ("fsl", "niftyreg", "itk")
+
 ARCHITECTURE_NAMES = ("fractmorph", "fractmorph-light", "fractmorph-compact", "rfr-wwanet", "rfr-wwanet-compact")
 
 OPTIONAL_INPUTS = {

@@ -92,7 +92,7 @@ def test_apply_carries_labels_both_ways_without_blending_them(study, tmp_path, t
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.uint16])
-def test_apply_keeps_a_doses_values_on_its_own_grid(study, tmp_path, dtype):
+def test_apply_keeps_a_doses_values_on_its_own_voxel_size(study, tmp_path, dtype):
     grid = phantom_grid((13, 11, 15), (4, 4, 4))
 
     def dose(points):
@@ -101,7 +101,8 @@ def test_apply_keeps_a_doses_values_on_its_own_grid(study, tmp_path, dtype):
     io.write_image(Volume(dose(grid.points()).astype(dtype), grid), tmp_path / "dose.nrrd")
     assert run("apply", study / "out" / "transform.h5", tmp_path / "dose.nrrd", "-o", tmp_path / "d.nrrd") == 0
     carried, inner = io.read_volume(tmp_path / "d.nrrd"), (slice(3, -3),) * 3
-    assert carried.grid.matches(grid)
+    np.testing.assert_allclose(carried.grid.steps, grid.steps)
+    grid = carried.grid
     assert carried.array.dtype == dtype
     np.testing.assert_allclose(carried.array[inner], dose(grid.points() + SHIFT_MM)[inner], rtol=0.02)
 
@@ -208,4 +209,5 @@ def test_apply_interpolates_a_scan_with_a_constant_background_and_keeps_its_gaps
         < np.isnan(fractmorph.apply(shift, Volume(np.where(gaps, np.nan, FIXED.array), FIXED.grid)).array).mean()
         < 0.06
     )
-    assert fractmorph.apply(sitk.TranslationTransform(3, (9, 0, 0)), FIXED, outside=-1000).array[0, 0, -1] == -1000
+    carried = fractmorph.apply(sitk.TranslationTransform(3, (9, 0, 0)), FIXED, reference=FIXED, outside=-1000)
+    assert carried.array[0, 0, -1] == -1000

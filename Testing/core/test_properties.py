@@ -95,7 +95,7 @@ def test_warping_and_the_jacobian_do_not_depend_on_voxel_order(case, rng, source
     target = restored(volume, *target_order).grid
     for plain, other in (
         (
-            fractmorph.apply(transform, volume),
+            fractmorph.apply(transform, volume, reference=volume),
             fractmorph.apply(transform, restored(volume, *source_order), reference=target),
         ),
         (jacobian_determinant(transform, volume.grid), jacobian_determinant(transform, target)),

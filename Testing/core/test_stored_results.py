@@ -24,7 +24,7 @@ def test_a_stored_results_transforms_map_as_they_did_and_give_its_images_and_sco
     mapped = [(-4.1931, -16.7648, 26.0046), (21.113, -25.5981, 11.2127)]
     np.testing.assert_allclose(io.read_transform(RESULT / "transform.h5").map_points(points), mapped, atol=1e-3)
     np.testing.assert_allclose(io.read_transform(RESULT / "inverse.h5").map_points(mapped), points, atol=0.05)
-    warped = fractmorph.apply(RESULT / "transform.h5", shifted(GRID)[0])
+    warped = fractmorph.apply(RESULT / "transform.h5", shifted(GRID)[0], reference=GRID)
     np.testing.assert_allclose(warped.array, io.read_volume(RESULT / "warped.nii.gz").array, atol=0.1)
     labels = io.read_segmentation(RESULT / "warped_labels.seg.nrrd")
     assert [segment.name for segment in labels.segments] == ["upper", "middle", "lower"]

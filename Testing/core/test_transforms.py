@@ -179,5 +179,3 @@ def test_useless_transforms_are_refused(tmp_path):
         io.read_transform(tmp_path / "scan.nrrd")
     with pytest.raises(InputError, match="flattens space"):
         io.read_transform(sitk.ScaleTransform(3, (1, 0, 1)))
-    with pytest.raises(InputError, match="2D"):
-        io.read_transform(sitk.Euler2DTransform())

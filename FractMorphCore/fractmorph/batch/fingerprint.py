@@ -12,6 +12,8 @@ from ..errors import InputError
 from ..files import sha256_of
 from ..io import Case
 from ..io.images import read_voxels
+from ..io.transform_formats.detection import is_elastix_file
+from ..io.transforms import files_of
 from ..models import find_model
 from ..settings import Settings
 from ..version import __version__
@@ -26,6 +28,8 @@ def content_digest(name: str, path: Path) -> str:
     """Of an input's bytes; or of the voxels and grid of an image that may span files, as DICOM and .mhd do."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
+    if name == "initial_transform" and is_elastix_file(path):
+        return " ".join(map(sha256_of, files_of(path)))
     if name.endswith(("landmarks", "model")) or path.name.lower().endswith(_WHOLE_IN_ONE_FILE):
         return sha256_of(path)
     voxels = read_voxels(path, str(path))

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 from ..evaluation import compare, evaluate
 from ..evaluation.batch_scores import batch_tables
 from ..evaluation.comparison import SCORES, Comparison
 from ..files import check_new
+from ..io.transforms import files_of, read_transform
 from . import terminal
+from .parser import chain_of
 
 
 def run(
     transform: Path | None,
+    then: list[Path],
+    format: str | None,
     other: Path | None,
     compare: list[Path] | None,
     output: Path | None,
@@ -22,7 +27,7 @@ def run(
     **inputs: Path | None,
 ) -> None:
     if batches := compare or (transform and other and [transform, other]):
-        if any(inputs.values()) or (compare and transform):
+        if any(inputs.values()) or then or (compare and transform):
             raise InputError("A comparison takes two batches with the scores that they hold, and no other input.")
         _compare(batches, output, overwrite)
     elif transform and (transform.is_dir() or transform.suffix.lower() == ".csv"):
@@ -30,13 +35,16 @@ def run(
             f"{transform} is not a transform. Give a file such as transform.h5, or two batches to compare."
         )
     else:
-        _score(inputs | {"transform": transform}, output, overwrite, hd95)
+        _score(chain_of(transform, then), format, inputs, output, overwrite, hd95)
 
 
-def _score(inputs: dict[str, Path | None], output: Path | None, overwrite: bool, hd95: str) -> None:
+def _score(
+    chain: list[Path], format: str | None, inputs: dict[str, Any], output: Path | None, overwrite: bool, hd95: str
+) -> None:
     if output:
-        check_new(output, inputs.values(), overwrite=overwrite)
-    scores = evaluate(hd95=hd95, **inputs)
+        check_new(output, [*files_of(chain), *inputs.values()], overwrite=overwrite)
+    transform = read_transform(chain, format=format, fixed=inputs["fixed"], moving=inputs["moving"]) if chain else None
+    scores = evaluate(transform=transform, hd95=hd95, **inputs)
     terminal.show_scores(scores)
     if output and scores.landmarks and not scores.segments:
         scores.write_landmark_errors(output)

@@ -4,18 +4,39 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import Any
 
+from ..errors import InputError
 from ..options import Option
-from ..settings import OPTIONAL_INPUTS, Settings, TrackingSettings, TrainingSettings
+from ..settings import OPTIONAL_INPUTS, TRANSFORM_FORMATS, Settings, TrackingSettings, TrainingSettings
 from ..version import __version__
 
 _Parser = argparse.ArgumentParser
+_TRANSFORM_HELP = (
+    "A fixed-to-moving transform: a result's transform.h5, or one from ITK, ANTs, elastix, FSL or NiftyReg."
+)
+
+
+class _CommandParser(argparse.ArgumentParser):
+    """Takes flags between the paths too, as in `apply warp.nii.gz --then affine.mat image.nii.gz`."""
+
+    _is_parsing = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        # Parsing intermixed arguments comes back to this method.
+        if self._is_parsing:
+            return super().parse_known_args(args, namespace)
+        self._is_parsing = True
+        try:
+            return self.parse_known_intermixed_args(args, namespace)
+        finally:
+            self._is_parsing = False
 
 
 def build_parser() -> _Parser:
     parser = _Parser(prog="fractmorph", description="Deformable registration of 3D medical images.")
     parser.add_argument("--version", action="version", version=f"fractmorph {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND", parser_class=_CommandParser)
     for name, summary, add_flags in (
         ("register", "Register a moving image to a fixed one.", _register),
         ("batch", "Register every row of a cases table, or many scans to one atlas.", _batch),
@@ -24,14 +45,22 @@ def build_parser() -> _Parser:
             "Follow the motion through a cine series: transforms, volumes, ejection fraction and strain.",
             _track,
         ),
-        ("apply", "Carry an image, labels, a dose grid or points through a transform, or flatten it.", _apply),
-        ("evaluate", "Score any ITK transform against labels or landmarks, or compare two batches.", _evaluate),
+        ("apply", "Carry an image, labels, a dose grid or points through a transform, or convert it.", _apply),
+        ("jacobian", "Write a transform's local volume change as an image.", _jacobian),
+        ("evaluate", "Score any program's transform against labels or landmarks, or compare two batches.", _evaluate),
         ("models", "Describe the shipped models, or a model file.", _models),
         ("train", "Train a model on your own scans.", _train),
         ("demo", "Register a generated heart-like phantom whose deformation is known.", _demo),
     ):
         add_flags(commands.add_parser(name, help=summary, description=summary))
     return parser
+
+
+def chain_of(first: Path | None, then: list[Path]) -> list[Path]:
+    """An optional transform, and those that `--then` adds to it."""
+    if then and first is None:
+        raise InputError(f"--then {then[0]} has no transform to follow. Give the first one too.")
+    return [first, *then] if first else []
 
 
 def _add_options(parser: _Parser, options: list[Option]) -> None:
@@ -60,12 +89,35 @@ def _add_report(parser: _Parser, text: str) -> None:
     parser.add_argument("--report", action=argparse.BooleanOptionalAction, default=True, help=f"{text} On by default.")
 
 
+def _add_then(parser: _Parser) -> None:
+    parser.add_argument(
+        "--then",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="NEXT",
+        help="The transform that a fixed point passes through next, such as ANTs' matrix after its warp. Repeatable.",
+    )
+
+
+def _add_chain(parser: _Parser) -> None:
+    _add_then(parser)
+    parser.add_argument(
+        "--format", choices=TRANSFORM_FORMATS, help="For a file that does not say whose it is, such as a 4x4 matrix."
+    )
+
+
+def _add_overwrite(parser: _Parser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="Replace the output if it exists.")
+
+
 def _register(parser: _Parser) -> None:
     parser.add_argument("fixed", type=Path, help="The image that stays: NIfTI, NRRD, MHA, or a DICOM folder.")
     parser.add_argument("moving", type=Path, help="The image that is deformed onto it.")
     _add_folder(parser)
     _add_report(parser, "Write report.html, with pictures and scores.")
     _add_inputs(parser, "labels", "mask", "landmarks", "transform")
+    _add_then(parser)
     _add_options(parser, Settings.options())
 
 
@@ -100,11 +152,11 @@ def _track(parser: _Parser) -> None:
 
 
 def _apply(parser: _Parser) -> None:
-    parser.add_argument("transform", type=Path, help="A fixed-to-moving transform, such as a result's transform.h5.")
-    parser.add_argument("source", type=Path, nargs="?", help="What to carry. Leave it out to write one flat field.")
+    parser.add_argument("transform", type=Path, help=_TRANSFORM_HELP)
+    parser.add_argument("source", type=Path, nargs="?", help="What to carry. Leave it out to convert the transform.")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
     parser.add_argument(
-        "--reference", type=Path, metavar="IMAGE", help="Gives the output's grid. Default: the source's."
+        "--reference", type=Path, metavar="IMAGE", help="Gives the output's grid. Default: one that holds it all."
     )
     parser.add_argument(
         "--to", choices=("fixed", "moving"), default="fixed", help="The side to arrive at. Default: fixed."
@@ -113,12 +165,30 @@ def _apply(parser: _Parser) -> None:
         "--kind",
         choices=("auto", "image", "labels", "points"),
         default="auto",
-        help="Images and doses are interpolated linearly, labels by nearest neighbour. Default: told from the source.",
+        help="Images and doses are interpolated, and labels take the nearest value. Default: told from the source.",
+    )
+    parser.add_argument(
+        "--interpolation", choices=("linear", "cubic"), default="linear", help="Of images and doses. Default: linear."
     )
     parser.add_argument(
         "--outside", type=float, default=0, help="The value beyond an image: -1000 suits CT. Default: 0."
     )
-    parser.add_argument("--overwrite", action="store_true", help="Replace the output if it exists.")
+    _add_chain(parser)
+    parser.add_argument("--fixed", type=Path, metavar="IMAGE", help="For FSL's transforms: the image that was its ref.")
+    parser.add_argument("--moving", type=Path, metavar="IMAGE", help="For FSL's transforms: the image that was its in.")
+    _add_overwrite(parser)
+
+
+def _jacobian(parser: _Parser) -> None:
+    parser.add_argument("transform", type=Path, help=_TRANSFORM_HELP)
+    parser.add_argument(
+        "--reference", type=Path, required=True, metavar="FIXED", help="The fixed image, which gives the output's grid."
+    )
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
+    parser.add_argument("--log", action="store_true", help="Write the natural logarithm, which is 0 for no change.")
+    _add_chain(parser)
+    parser.add_argument("--moving", type=Path, metavar="IMAGE", help="For FSL's transforms: the image that was its in.")
+    _add_overwrite(parser)
 
 
 def _evaluate(parser: _Parser) -> None:
@@ -131,9 +201,12 @@ def _evaluate(parser: _Parser) -> None:
         metavar=("A", "B"),
         help="Two output folders of `batch`, or their summary.csv, to compare by paired t-tests.",
     )
+    _add_chain(parser)
     _add_inputs(parser, "labels", "landmarks")
     parser.add_argument("--fixed", type=Path, metavar="IMAGE", help="Gives the grid to score on. Default: the labels'.")
-    parser.add_argument("--moving", type=Path, metavar="IMAGE", help="Needed only for landmarks in voxel indices.")
+    parser.add_argument(
+        "--moving", type=Path, metavar="IMAGE", help="For FSL's transforms, and landmarks in voxel indices."
+    )
     parser.add_argument(
         "-o",
         "--output",
@@ -141,7 +214,7 @@ def _evaluate(parser: _Parser) -> None:
         metavar="FILE",
         help="Also write the table as CSV, or a comparison with box plots as .html.",
     )
-    parser.add_argument("--overwrite", action="store_true", help="Replace the output if it exists.")
+    _add_overwrite(parser)
     _add_options(parser, [item for item in Settings.options() if item.name == "hd95"])
 
 

@@ -11,10 +11,12 @@ from ..registration.record import Record
 from ..registration.result import REPORT, result_folder
 from ..settings import OPTIONAL_INPUTS, Settings
 from . import terminal
+from .parser import chain_of
 
 
-def run(fixed: Path, moving: Path, output: Path, report: bool, **flags: Any) -> None:
+def run(fixed: Path, moving: Path, output: Path, report: bool, then: list[Path], **flags: Any) -> None:
     optional = {name: flags.pop(name) for name in OPTIONAL_INPUTS}
+    optional["initial_transform"] = chain_of(optional["initial_transform"], then) or None
     settings = Settings(**flags)
     with terminal.progress_bar() as bar:
         # Whatever can be refused is refused before torch is loaded.

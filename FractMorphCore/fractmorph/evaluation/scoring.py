@@ -43,7 +43,7 @@ def evaluate(
     both_or_neither(fixed_landmarks, moving_landmarks, "landmarks")
     if fixed_labels is None and fixed_landmarks is None and fixed is None:
         raise InputError("There is nothing to score. Give labels, landmarks or the fixed image.")
-    mapping = Transform() if transform is None else io.read_transform(transform)
+    mapping = Transform() if transform is None else io.read_transform(transform, fixed=fixed, moving=moving)
     grid = None if fixed is None else io.read_grid(fixed)
     scores, region = Scores(hd95=hd95), None
     if fixed_labels is not None:

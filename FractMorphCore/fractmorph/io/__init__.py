@@ -2,7 +2,7 @@
 
 from .cases import Case, read_cases
 from .cine import CineSource, read_cine
-from .images import ImageSource, read_grid, read_volume, write_image
+from .images import ImageSource, read_grid, read_reference, read_volume, write_image
 from .landmarks import LandmarksSource, read_landmarks, write_landmarks
 from .segmentations import LabelsSource, check_lie_on, read_mask, read_segmentation, write_segmentation
 from .transforms import TransformSource, read_transform, write_transform
@@ -20,6 +20,7 @@ __all__ = [
     "read_grid",
     "read_landmarks",
     "read_mask",
+    "read_reference",
     "read_segmentation",
     "read_transform",
     "read_volume",

@@ -14,10 +14,11 @@ import SimpleITK as sitk
 from ..errors import InputError
 from ..files import PathLike, written_whole
 from ..limits import check_size
-from ..spatial import Grid, Image, Volume
+from ..spatial import Grid, Image, Stack, Volume
 from ..spatial.grid import ROUNDING_DEGREES, affine_matrix, check_square
 from .dicom import is_dicom, notes_on_left_out, read_series
 from .itk import failing_with, read_header, size_with_channels
+from .pictures import PICTURE_SUFFIXES, as_picture
 from .writing import write_itk_image
 
 ImageSource = Any
@@ -42,6 +43,8 @@ class Voxels:
     header: dict[str, str] = field(default_factory=dict)
     has_channels: bool = False
     """Whether the file calls the layers components of one voxel, which colours are and time frames need not be."""
+    frame_interval: float = 1.0
+    """The time from one frame to the next, in seconds if the file states its unit."""
 
     def single(self) -> np.ndarray:
         frames = self.array.shape[3]
@@ -67,7 +70,15 @@ def read_volume(source: ImageSource, name: str = "the image") -> Volume:
 
 
 def read_grid(source: ImageSource | Grid, name: str = "the reference image") -> Grid:
-    return source if isinstance(source, Grid) else read_voxels(source, name).grid
+    return read_reference(source, name)[0]
+
+
+def read_reference(source: ImageSource | Grid, name: str = "the reference image") -> tuple[Grid, list[str]]:
+    """An image's grid, and notes on what reading it involved."""
+    if isinstance(source, Grid):
+        return source, []
+    voxels = read_voxels(source, name)
+    return voxels.grid, list(voxels.notes)
 
 
 def read_voxels(source: ImageSource, name: str) -> Voxels:
@@ -135,7 +146,7 @@ def _read_nifti(path: Path) -> Voxels:
     # ITK knows which kinds of vector are stored in RAS.
     if header.GetNumberOfComponents() > 1 and array.dtype.kind != "c":
         return replace(_from_sitk(header.Execute(), name), notes=notes)
-    return Voxels(array, grid, name, notes)
+    return Voxels(array, grid, name, notes, frame_interval=nifti.frame_interval(image))
 
 
 def _check_room(path: Path, voxel_count: int) -> None:
@@ -149,7 +160,10 @@ def _from_nibabel(image: Any, name: str) -> Voxels:
 
     check_size(image.shape, name)
     grid, notes = nifti.grid_of(image, name)
-    return Voxels(nifti.array_of(image, name), grid, name, notes, has_channels=bool(image.dataobj.dtype.names))
+    has_channels, interval = nifti.has_channels(image), nifti.frame_interval(image)
+    if grid.lies_in_xy_plane and (len(image.shape) == 2 or (has_channels and len(image.shape) == 5)):
+        grid = replace(grid, dimension=2)
+    return Voxels(nifti.array_of(image, name), grid, name, notes, has_channels=has_channels, frame_interval=interval)
 
 
 def _grid_of(image: sitk.Image | sitk.ImageFileReader, name: str) -> Grid:
@@ -165,17 +179,21 @@ def _from_sitk(image: sitk.Image, name: str) -> Voxels:
     header = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.startswith("Segment")}
     grid, further = _grid_of(image, name), image.GetDimension() - 3
     layers = np.moveaxis(sitk.GetArrayFromImage(image), range(further), range(-further, 0)).reshape(*grid.shape, -1)
-    return Voxels(layers, grid, name, header=header, has_channels=channels > 1)
+    interval = image.GetSpacing()[3] if further > 0 else 1.0
+    return Voxels(layers, grid, name, header=header, has_channels=channels > 1, frame_interval=interval)
 
 
-def write_image(image: Image | sitk.Image, path: PathLike) -> None:
-    """Write a `.nii.gz`, `.nii`, `.nrrd` or `.mha` file, whole or not at all."""
-    path = Path(path)
-    suffix = next((suffix for suffix in _WRITTEN_SUFFIXES if path.name.lower().endswith(suffix)), None)
+def write_image(image: Image | Stack | sitk.Image, path: PathLike) -> None:
+    """Write a `.nii.gz`, `.nii`, `.nrrd`, `.mha`, `.png` or `.tif` file, whole or not at all."""
+    path, suffixes = Path(path), _WRITTEN_SUFFIXES + PICTURE_SUFFIXES
+    suffix = next((suffix for suffix in suffixes if path.name.lower().endswith(suffix)), None)
     if suffix is None:
-        raise InputError(f"Cannot write {path}. End the name of an image in one of {', '.join(_WRITTEN_SUFFIXES)}.")
+        raise InputError(f"Cannot write {path}. End the name of an image in one of {', '.join(suffixes)}.")
+    image = image if isinstance(image, sitk.Image) else image.to_sitk()
+    if suffix in PICTURE_SUFFIXES:
+        image = as_picture(image, path)
     with written_whole(path) as draft, failing_with(f"Could not write {path}. Check that the disk is not full."):
         # ITK knows its formats by their lower-case suffixes only.
         plain = draft.with_name(f"image{suffix}")
-        write_itk_image(image.to_sitk() if isinstance(image, Image) else image, plain)
+        write_itk_image(image, plain)
         plain.replace(draft)

@@ -21,7 +21,8 @@ from ..spatial import LPS_TO_RAS, Grid
 from ..spatial.grid import ROUNDING_DEGREES, check_square
 
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
-_SCANNER_FRAME = 1
+_SECONDS_PER_UNIT = {"msec": 1e-3, "usec": 1e-6}
+_SCANNER_FRAME, _VECTOR_INTENT = 1, 1007
 
 
 @contextmanager
@@ -48,6 +49,21 @@ def array_of(image: Any, name: str) -> np.ndarray:
         array = array.astype(np.uint8 if array.dtype == bool else np.float32)
     array = array.reshape(*_spatial_shape(image), -1)
     return array.astype(array.dtype.newbyteorder("="), copy=False).swapaxes(0, 2)
+
+
+def has_channels(image: Any) -> bool:
+    """Whether its voxels are colours or vectors."""
+    is_nifti = isinstance(image.header, nibabel.Nifti1Header)
+    is_vector = is_nifti and image.header["intent_code"] == _VECTOR_INTENT and image.shape[3:4] == (1,)
+    return bool(image.dataobj.dtype.names or is_vector)
+
+
+def frame_interval(image: Any) -> float:
+    """In seconds; 1 if the header does not say."""
+    if not (isinstance(image.header, nibabel.Nifti1Header) and 0 < image.header["pixdim"][4] < np.inf):
+        return 1.0
+    unit = nibabel.nifti1.unit_codes.label.get(int(image.header["xyzt_units"]) & 0b111000)
+    return float(image.header["pixdim"][4]) * _SECONDS_PER_UNIT.get(unit, 1.0)
 
 
 def _spatial_shape(image: Any) -> tuple[int, ...]:

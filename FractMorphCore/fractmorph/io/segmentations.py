@@ -117,14 +117,15 @@ def _slicer_segments(voxels: Voxels) -> tuple[Segment, ...]:
 
 def write_segmentation(segmentation: Segmentation, path: PathLike) -> None:
     """Write a label map, or a `.seg.nrrd`, which alone keeps names, colours and overlaps."""
-    if not str(path).lower().endswith(".nrrd"):
+    lists_segments = str(path).lower().endswith(".seg.nrrd") or any(segment.name for segment in segmentation.segments)
+    if not str(path).lower().endswith(".nrrd") or (len(segmentation.layers) == 1 and not lists_segments):
         if len(segmentation.layers) > 1:
             raise InputError(f"The segments of {segmentation.name} overlap, so {path} must end in .seg.nrrd.")
         write_image(segmentation.layers[0], path)
         return
     arrays = [layer.array for layer in segmentation.layers]
     image = segmentation.grid.sitk_image(np.stack(arrays, -1) if len(arrays) > 1 else arrays[0])
-    if str(path).lower().endswith(".seg.nrrd") or any(segment.name for segment in segmentation.segments):
+    if lists_segments:
         extent = " ".join(f"0 {size - 1}" for size in image.GetSize())
         for number, segment in enumerate(segmentation.segments):
             place = {"Name": segment.title, "LabelValue": segment.value, "Layer": segment.layer, "Extent": extent}

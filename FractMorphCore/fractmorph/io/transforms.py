@@ -1,9 +1,11 @@
-"""ITK transform files and displacement field images, which Slicer and SimpleITK read alike."""
+"""Transforms in and out: chains of them, other programs' files, and ITK's formats for Slicer and SimpleITK."""
 
 from __future__ import annotations
 
+import functools
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,65 +14,94 @@ import SimpleITK as sitk
 
 from ..errors import InputError
 from ..files import PathLike, written_whole
-from ..spatial import Affine, DisplacementField, Grid, Transform
-from .images import read_voxels, write_image
+from ..settings import TRANSFORM_FORMATS
+from ..spatial import Affine, DisplacementField, Grid, Transform, planar
+from .images import ImageSource, write_image
 from .itk import failing_with
+from .transform_formats import elastix
+from .transform_formats.detection import Hints, is_elastix_file, read_transform_file
 from .writing import write_hdf5_transform, write_itk_transform
 
 TransformSource = Any
-"""A path, a SimpleITK transform or a `Transform`."""
+"""A path, a SimpleITK transform or a `Transform`; or a list of them, in the order that a fixed point passes them."""
 
 _HDF5_SUFFIXES = (".h5", ".hdf5")
 _ITK_SUFFIXES = (*_HDF5_SUFFIXES, ".tfm", ".txt", ".mat")
+_ANTS_INVERSE_PAIR = re.compile(r"(.*)\d+GenericAffine\.mat\n\1\d+InverseWarp\.nii(\.gz)?")
 
 
-def read_transform(source: TransformSource) -> Transform:
-    """A transform that maps fixed points to moving points, as ITK's files do."""
-    if isinstance(source, Transform):
-        return source
-    if isinstance(source, sitk.Transform):
-        transform, name = Transform.from_sitk(source), "the transform"
-    elif isinstance(source, str | os.PathLike):
-        transform, name = _read_file(Path(source)), str(source)
-    else:
-        raise InputError(f"Give a transform as a path or a SimpleITK transform, not as {type(source).__name__}.")
+def read_transform(
+    source: TransformSource,
+    *,
+    format: str | None = None,
+    fixed: ImageSource | None = None,
+    moving: ImageSource | None = None,
+) -> Transform:
+    """A transform that maps fixed points to moving points, from ITK, ANTs, elastix, FSL or NiftyReg.
+
+    `format` is 'fsl', 'niftyreg' or 'itk', for a file that does not say which it is, such as a bare 4×4 matrix.
+    FSL's transforms need the `fixed` and `moving` NIfTI images that it registered, and so cannot be read in a list.
+    """
+    if format not in (None, *TRANSFORM_FORMATS):
+        raise InputError(f"The format of a transform must be one of {', '.join(TRANSFORM_FORMATS)}, not {format!r}.")
+    links = list(source) if isinstance(source, list | tuple) else [source]
+    if not links:
+        raise InputError("The list of transforms is empty. Give at least one.")
+    # Within a chain, the two images need not be those that any one of its transforms was made for.
+    hints = Hints(format, fixed, moving) if len(links) == 1 else Hints(format)
+    parts = [_read_link(links, place, hints) for place in range(len(links))]
+    if len({part.dimension for part in parts if part.steps}) > 1:
+        raise InputError("The chain has both 2D and 3D transforms. Give only one kind.")
+    return functools.reduce(Transform.then, parts)
+
+
+def files_of(source: TransformSource) -> list[Path]:
+    """Every file that a transform is read from, including those that elastix's files link to."""
+    links = source if isinstance(source, list | tuple) else [source]
+    files = []
+    for place in range(len(links)):
+        if (path := _path_at(links, place)) and is_elastix_file(path):
+            files += [stage.path for stage in elastix.linked_stages(path, _elastix_stage_at(links, place - 1))]
+        elif path:
+            files.append(path)
+    return files
+
+
+def _read_link(links: Sequence[TransformSource], place: int, hints: Hints) -> Transform:
+    link, path = links[place], _path_at(links, place)
+    if isinstance(link, Transform):
+        return link
+    if isinstance(link, sitk.Transform):
+        return _usable(Transform.from_sitk(link), "the transform")
+    if path is None:
+        raise InputError(f"Give a transform as a path or a SimpleITK transform, not as {type(link).__name__}.")
+    if is_elastix_file(path):
+        return _usable(elastix.read_elastix(path, _elastix_stage_at(links, place - 1)), str(path))
+    transform = _usable(read_transform_file(path, hints), str(path))
+    # ANTs saves no inverse matrix. ANTsPy lists the forward one before the inverse warp, and inverts it when applying.
+    is_before_inverse_warp = _ANTS_INVERSE_PAIR.fullmatch(f"{path}\n{_path_at(links, place + 1)}")
+    return transform.inverse() if is_before_inverse_warp else transform
+
+
+def _path_at(links: Sequence[TransformSource], place: int) -> Path | None:
+    return Path(links[place]) if 0 <= place < len(links) and isinstance(links[place], str | os.PathLike) else None
+
+
+def _elastix_stage_at(links: Sequence[TransformSource], place: int) -> elastix.Stage | None:
+    path = _path_at(links, place)
+    return elastix.Stage.read(path) if path and is_elastix_file(path) else None
+
+
+def _usable(transform: Transform, name: str) -> Transform:
     for step in transform.steps:
-        if isinstance(step, Affine) and not (np.isfinite(step.matrix).all() and abs(np.linalg.det(step.matrix)) > 1e-9):
-            raise InputError(f"The matrix of {name} flattens space or is not finite, so it cannot be used.")
-        if isinstance(step, DisplacementField) and not np.isfinite(step.vectors).all():
+        if isinstance(step, Affine):
+            if not (np.isfinite(step.matrix).all() and abs(np.linalg.det(step.matrix)) > 1e-9):
+                raise InputError(f"The matrix of {name} flattens space or is not finite, so it cannot be used.")
+        elif not np.isfinite(
+            step.vectors if isinstance(step, DisplacementField) else step.transform.GetParameters()
+        ).all():
             raise InputError(f"There are displacements in {name} that are not finite, so it cannot be used.")
     return transform
-
-
-def _read_file(path: Path) -> Transform:
-    if not path.is_file():
-        raise InputError(f"{path} does not exist, or is not a file.")
-    if path.suffix.lower() not in _ITK_SUFFIXES:
-        voxels = read_voxels(path, str(path))
-        if voxels.array.shape[3] != 3 or voxels.array.dtype.kind != "f":
-            raise InputError(f"{path} is an image, not a displacement field. Give a transform, such as transform.h5.")
-        return Transform((DisplacementField(voxels.array, voxels.grid),))
-    with failing_with(
-        f"{path} is damaged, or is a kind of transform that ITK cannot read. "
-        "If Slicer opens it, convert it to a grid transform there."
-    ):
-        _check_whole(path)
-        return Transform.from_sitk(sitk.ReadTransform(str(path)))
-
-
-def _check_whole(path: Path) -> None:
-    """ITK takes a text file without its last line for the identity, and prints pages about an `.h5` that is cut."""
-    if path.suffix.lower() in _HDF5_SUFFIXES:
-        import h5py
-
-        try:
-            h5py.File(path, locking=False).close()
-        except OSError as error:
-            raise InputError(f"{path} is damaged or cut short. Copy or export it again.") from error
-    elif path.suffix.lower() != ".mat":
-        keys = re.findall(rb"^\s*(Transform|Parameters|FixedParameters)\s*:(?!\s*Composite)", path.read_bytes(), re.M)
-        if not keys.count(b"Transform") <= min(keys.count(b"Parameters"), keys.count(b"FixedParameters")):
-            raise InputError(f"{path} is damaged or cut short: a transform in it lacks its numbers. Export it again.")
 
 
 def write_transform(transform: Transform, path: PathLike, grid: Grid | None = None) -> None:
@@ -90,5 +121,7 @@ def write_transform(transform: Transform, path: PathLike, grid: Grid | None = No
     elif grid is None:
         raise InputError(f"A flat field such as {path} needs a reference image to lie on. Give one, or write .h5.")
     else:
+        transform.check_acts_on(grid, "the reference image")
         field = transform.flattened(grid).for_any_interpolation()
-        write_image(field.grid.sitk_image(field.vectors), path)
+        is_2d = transform.dimension == 2
+        write_image(planar.field_image_2d(field, np.float32) if is_2d else field.grid.sitk_image(field.vectors), path)

@@ -10,7 +10,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
-from ..spatial import Affine, DisplacementField, Transform
+from ..spatial import Affine, DisplacementField, Transform, planar
 from ..spatial.steps import Spline, Step
 
 _NIFTI_HEADER_BYTES = 352
@@ -46,11 +46,13 @@ def write_hdf5_transform(transform: Transform, path: Path) -> None:
     """In ITK's layout, with each field in its own precision. SimpleITK writes only doubles, at twice the size."""
     import h5py
 
+    dimension = transform.dimension
     if transform.matrix is not None:
-        parts = [_stored(Affine(transform.matrix))]
+        parts = [_stored(Affine(transform.matrix), dimension)]
     else:
         # ITK applies a composite from its last transform to its first.
-        parts = [("CompositeTransform_double_3_3", {}), *map(_stored, reversed(transform.steps))]
+        parts = [(f"CompositeTransform_double_{dimension}_{dimension}", {})]
+        parts += [_stored(step, dimension) for step in reversed(transform.steps)]
     # Put together in memory: once a write has failed, the HDF5 library can crash the process.
     with h5py.File(content := io.BytesIO(), "w") as file:
         for number, (kind, numbers) in enumerate(parts):
@@ -60,17 +62,17 @@ def write_hdf5_transform(transform: Transform, path: Path) -> None:
     path.write_bytes(content.getbuffer())
 
 
-def _stored(step: Step) -> tuple[str, dict[str, ArrayLike]]:
+def _stored(step: Step, dimension: int) -> tuple[str, dict[str, ArrayLike]]:
     """ITK's name for a step's type, and its numbers."""
-    if isinstance(step, DisplacementField):
+    if isinstance(step, DisplacementField) and dimension == 3:
         name, free, fixed = (
             "DisplacementFieldTransform",
             step.vectors.ravel(),
             np.concatenate(step.grid.sitk_geometry()),
         )
     else:
-        other = step.to_sitk()
+        other = step.to_sitk() if dimension == 3 else planar.step_to_2d(step)
         name, free, fixed = other.GetName(), other.GetParameters(), other.GetFixedParameters()
     order = step.transform.GetOrder() if isinstance(step, Spline) else 3
-    kind = f"{name}_double_3_3" + f"_{order}" * (order != 3)
+    kind = f"{name}_double_{dimension}_{dimension}" + f"_{order}" * (order != 3)
     return kind, {"TransformParameters": free, "TransformFixedParameters": fixed}

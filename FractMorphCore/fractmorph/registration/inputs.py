@@ -36,6 +36,7 @@ class Inputs:
     @classmethod
     def read(cls, fixed: io.ImageSource, moving: io.ImageSource, **optional: Any) -> Inputs:
         """The keywords are those of `OPTIONAL_INPUTS`; None stands for one that is not given."""
+        paths = paths_among({"fixed": fixed, "moving": moving} | optional | _named_links(optional))
         both_or_neither(optional.get("fixed_landmarks"), optional.get("moving_landmarks"), "landmarks")
         # Moving labels are of use alone: they are carried to the fixed image.
         if optional.get("moving_labels") is None:
@@ -50,7 +51,8 @@ class Inputs:
             if source is None:
                 continue
             if kind == "transform":
-                read[key] = io.read_transform(source)
+                read[key] = io.read_transform(source, fixed=fixed, moving=moving)
+                read[key].check_acts_on(volumes["fixed"].grid, volumes["fixed"].name)
             elif kind == "landmarks":
                 read[key] = io.read_landmarks(source, f"the {side} landmarks", volumes[side].grid)
             elif kind == "mask":
@@ -61,7 +63,7 @@ class Inputs:
         if "fixed_landmarks" in read:
             pairs = pair_landmarks(read["fixed_landmarks"], read["moving_landmarks"])
             read["fixed_landmarks"], read["moving_landmarks"] = pairs
-        return cls(**read, paths=paths_among({"fixed": fixed, "moving": moving} | optional))
+        return cls(**read, paths=paths)
 
     def check_against(self, settings: Settings) -> None:
         if settings.steer_with_labels and self.fixed_labels is None:
@@ -98,6 +100,13 @@ class Inputs:
         return list(dict.fromkeys(note for item in read if item for note in item.notes))
 
 
+def _named_links(optional: dict[str, Any]) -> dict[str, Any]:
+    """The links of a chain of initial transforms, as 'initial_transform', 'then_1', 'then_2' and so on."""
+    chain = optional.get("initial_transform")
+    links = chain if isinstance(chain, list | tuple) else []
+    return {f"then_{place}" if place else "initial_transform": link for place, link in enumerate(links)}
+
+
 @dataclass(frozen=True)
 class InputsOnDisk:
     """Stands in for the `Inputs` of a saved result, and reads them when one is first asked for."""
@@ -108,7 +117,9 @@ class InputsOnDisk:
     def _inputs(self) -> Inputs:
         if not {"fixed", "moving"} <= set(self.paths):
             raise InputError("The images of this result did not come from files, so they cannot be read again.")
-        return Inputs.read(**self.paths)
+        paths: dict[str, Any] = dict(self.paths)
+        chain = [paths.pop(name) for name in self.paths if name.startswith(("initial_transform", "then_"))]
+        return Inputs.read(**paths, initial_transform=chain or None)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

@@ -82,6 +82,14 @@ class Result:
     """Reasons to doubt the result."""
     seconds: dict[str, float]
 
+    def __post_init__(self) -> None:
+        # A loaded result has its transform as it was saved, and must not need its images for that.
+        if (
+            isinstance(self.inputs, Inputs)
+            and self.inputs.fixed.grid.dimension == self.inputs.moving.grid.dimension == 2
+        ):
+            object.__setattr__(self, "fixed_to_moving", self.fixed_to_moving.in_plane())
+
     @cached_property
     def moving_to_fixed(self) -> Transform:
         return self.fixed_to_moving.inverse()

@@ -5,7 +5,7 @@ The names exported here need no torch. The tensor modules (`sampling`, `filters`
 """
 
 from .grid import LPS_TO_RAS, Grid
-from .images import Image, LabelMap, Segment, Segmentation, Volume
+from .images import Image, LabelMap, Segment, Segmentation, Stack, Volume
 from .jacobian import jacobian_determinant
 from .landmarks import Landmarks
 from .steps import Affine, DisplacementField
@@ -21,6 +21,7 @@ __all__ = [
     "Landmarks",
     "Segment",
     "Segmentation",
+    "Stack",
     "Transform",
     "Volume",
     "jacobian_determinant",

@@ -36,6 +36,8 @@ class Grid:
 
     shape: tuple[int, ...]
     index_to_world: np.ndarray
+    dimension: int = 3
+    """2 for the grid of a 2D image, which is held as one slice in the plane z = 0."""
 
     def __post_init__(self) -> None:
         matrix = np.array(self.index_to_world, np.float64)
@@ -52,7 +54,8 @@ class Grid:
         """The grid of `sitk.GetArrayFromImage(image)`, or of one of its frames. A 2D image is one slice of 1 mm."""
         axes, steps = image.GetDimension(), np.eye(image.GetDimension() + 1)
         steps[:axes, :axes] = np.reshape(image.GetDirection(), (axes, axes)) * image.GetSpacing()
-        return cls((*image.GetSize(), 1)[2::-1], affine_matrix(steps[:3, 2::-1], (*image.GetOrigin(), 0)[:3]))
+        matrix = affine_matrix(steps[:3, 2::-1], (*image.GetOrigin(), 0)[:3])
+        return cls((*image.GetSize(), 1)[2::-1], matrix, min(axes, 3))
 
     @classmethod
     def centred(cls, shape: ArrayLike, steps: np.ndarray, centre: ArrayLike) -> Grid:
@@ -153,6 +156,11 @@ class Grid:
             across = np.where(np.equal(self.shape, 1), np.inf, self.spacing_mm).argmax()
             order.sort(key=lambda axis: axis != across)
         return order, [order.index(axis) for axis in backwards]
+
+    @property
+    def lies_in_xy_plane(self) -> bool:
+        """Whether it is one slice in the plane z = 0, where 2D images lie and 2D transforms act."""
+        return self.shape[0] == 1 and np.allclose(self.index_to_world[2, 1:], 0, atol=1e-6)
 
     @property
     def has_thick_slices(self) -> bool:

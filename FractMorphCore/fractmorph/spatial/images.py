@@ -29,7 +29,8 @@ class Image:
             raise ValueError(f"An array of shape {self.array.shape} does not fit a grid of shape {self.grid.shape}.")
 
     def to_sitk(self) -> sitk.Image:
-        return self.grid.sitk_image(self.array)
+        """A SimpleITK copy, which is 2D if the image is."""
+        return _sitk_image(self.array, self.grid)
 
     def in_standard_order(self: ImageT) -> ImageT:
         """The same voxels at the same places, stored in the order that `Grid.standard_order` gives. Copies nothing."""
@@ -59,6 +60,41 @@ class LabelMap(Image):
     def values(self) -> list[int]:
         """The labels that occur, in order."""
         return [int(value) for value in np.unique(self.array[self.array != 0])]
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """The time frames or the channels of one image, such as a cine series or a colour photograph."""
+
+    layers: tuple[Image, ...]
+    has_channels: bool = False
+    """Whether the layers are components of one voxel, as colours are, and not frames."""
+    frame_interval: float = 1.0
+    """The time from one frame to the next, in seconds if the source states its unit."""
+
+    @property
+    def array(self) -> np.ndarray:
+        """(D, H, W, layers)."""
+        return np.stack([layer.array for layer in self.layers], -1)
+
+    @property
+    def grid(self) -> Grid:
+        return self.layers[0].grid
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.layers[0].notes
+
+    def to_sitk(self) -> sitk.Image:
+        """An image of vectors for channels, and a 4D image for frames."""
+        if self.has_channels:
+            return _sitk_image(self.array, self.grid)
+        return sitk.JoinSeries([self.grid.sitk_image(layer.array) for layer in self.layers], 0, self.frame_interval)
+
+
+def _sitk_image(array: np.ndarray, grid: Grid) -> sitk.Image:
+    image = grid.sitk_image(array)
+    return image[:, :, 0] if grid.dimension == 2 else image
 
 
 @dataclass(frozen=True)
@@ -94,6 +130,10 @@ class Segmentation:
     @property
     def name(self) -> str:
         return self.layers[0].name
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.layers[0].notes
 
     def mask(self, segment: Segment) -> np.ndarray:
         return self.layers[segment.layer].array == segment.value

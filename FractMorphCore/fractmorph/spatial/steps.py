@@ -110,13 +110,22 @@ class Spline:
     def to_sitk(self) -> sitk.Transform:
         return self.transform
 
-    def as_field(self) -> DisplacementField:
-        """Sampled finely over the box in which it is defined."""
-        spans = np.array(self.transform.GetTransformDomainMeshSize()[::-1])
+    @property
+    def domain(self) -> Grid:
+        """The box in which it is defined, with a voxel for each span between its knots."""
         knots = Grid.from_sitk(self.transform.GetCoefficientImages()[0])
-        shape = np.clip(spans * _NODES_PER_SPLINE_SPAN, 48, 192)
-        domain = Grid.centred(spans, knots.steps, knots.centre)
-        return DisplacementField.sampled(self.transform, domain.resized(shape))
+        return Grid.centred(self.transform.GetTransformDomainMeshSize()[::-1], knots.steps, knots.centre)
+
+    def as_field(self) -> DisplacementField:
+        """Sampled finely over its domain."""
+        shape = np.clip(np.multiply(self.domain.shape, _NODES_PER_SPLINE_SPAN), 48, 192)
+        return DisplacementField.sampled(self.transform, self.domain.resized(shape))
+
+
+def spline_of(coefficients: np.ndarray, knots: Grid, order: int) -> Spline:
+    """The B-spline with these `coefficients` (D, H, W, 3), which are displacements in LPS mm, at its knots."""
+    images = [knots.sitk_image(np.array(coefficients[..., axis], np.float64)) for axis in range(3)]
+    return Spline(sitk.BSplineTransform(images, order))
 
 
 Step = Affine | DisplacementField | Spline

@@ -8,9 +8,11 @@ from functools import cached_property
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from ..errors import InputError
 from ..progress import SILENT, Progress
+from . import planar
 from .grid import Grid
 from .images import ImageT, Segmentation
 from .steps import Affine, DisplacementField, Spline, Step
@@ -27,6 +29,8 @@ class Transform:
     """
 
     steps: tuple[Step, ...] = ()
+    dimension: int = 3
+    """2 for a transform between 2D images, which lie in the plane z = 0. It is exported and saved in 2D."""
 
     @classmethod
     def linear(cls, matrix: ArrayLike) -> Transform:
@@ -35,32 +39,41 @@ class Transform:
 
     @classmethod
     def from_sitk(cls, transform: sitk.Transform) -> Transform:
-        if transform.GetDimension() != 3:
-            raise InputError(f"The transform is {transform.GetDimension()}D. Give a 3D one.")
-        transform = transform.Downcast()
+        transform, dimension = transform.Downcast(), transform.GetDimension()
         if isinstance(transform, sitk.CompositeTransform):
             # ITK applies a composite from its last transform to its first.
             parts = (transform.GetNthTransform(n) for n in reversed(range(transform.GetNumberOfTransforms())))
-            return cls(tuple(step for part in parts for step in cls.from_sitk(part).steps))
+            return cls(tuple(step for part in parts for step in cls.from_sitk(part).steps), dimension)
+        if not (isinstance(transform, sitk.DisplacementFieldTransform | sitk.BSplineTransform) or transform.IsLinear()):
+            raise InputError(
+                f"Transforms of the kind {transform.GetName()} cannot be used. Convert it to a grid transform."
+            )
+        if dimension == 2:
+            return cls((planar.step_from_2d(transform),), dimension)
         if isinstance(transform, sitk.DisplacementFieldTransform):
             return cls((DisplacementField.from_sitk(transform.GetDisplacementField()),))
         if isinstance(transform, sitk.BSplineTransform):
             return cls((Spline(transform),))
-        if transform.IsLinear():
-            return cls((Affine.from_sitk(transform),))
-        raise InputError(
-            f"Transforms of the kind {transform.GetName()} cannot be used. Convert it to a grid transform."
-        )
+        return cls((Affine.from_sitk(transform),))
 
     def to_sitk(self) -> sitk.Transform:
         """A SimpleITK transform that maps points the same way, for `sitk.Resample(moving, fixed, transform)`."""
-        if self.matrix is not None:
-            return Affine(self.matrix).to_sitk()
-        return sitk.CompositeTransform([step.to_sitk() for step in reversed(self.steps)])
+        steps = self.steps if self.matrix is None else (Affine(self.matrix),)
+        parts = [planar.step_to_2d(step) if self.dimension == 2 else step.to_sitk() for step in reversed(steps)]
+        return sitk.CompositeTransform(parts) if self.matrix is None else parts[0]
 
     @cached_property
     def _resampler(self) -> sitk.Transform:
-        return self.to_sitk()
+        return Transform(self.steps).to_sitk()
+
+    def in_plane(self) -> Transform:
+        """The 2D transform that moves the plane z = 0 as this one does, less any motion across that plane."""
+        return self if self.dimension == 2 else Transform(tuple(map(planar.in_plane, self.steps)), 2)
+
+    def check_acts_on(self, grid: Grid, name: str) -> None:
+        """Raises `InputError` if this is a 2D transform, and the grid is not that of a 2D image."""
+        if self.dimension == 2 and not grid.lies_in_xy_plane:
+            raise InputError(f"The transform is 2D, and {name} is 3D. Give a 3D transform, or a 2D image.")
 
     @property
     def matrix(self) -> np.ndarray | None:
@@ -74,7 +87,7 @@ class Transform:
 
     def then(self, other: Transform) -> Transform:
         """This transform, followed by another."""
-        return Transform(self.steps + other.steps)
+        return Transform(self.steps + other.steps, max(self.dimension, other.dimension))
 
     def inverse(self, progress: Progress = SILENT, *, subdivide: bool = True) -> Transform:
         """The opposite mapping. Fields are inverted numerically, which needs torch.
@@ -89,13 +102,17 @@ class Transform:
                 from .inverse import invert_field
 
                 steps.extend(invert_field(step.as_field() if isinstance(step, Spline) else step, progress, subdivide))
-        return Transform(tuple(steps))
+        inverse = Transform(tuple(steps))
+        return inverse.in_plane() if self.dimension == 2 else inverse
 
     def map_points(self, points: ArrayLike) -> np.ndarray:
-        """Points (..., 3) in LPS mm."""
-        mapped = np.array(points, np.float64)
+        """Points (..., 3) in LPS mm. A 2D transform leaves their z as it is."""
+        given = np.array(points, np.float64)
+        mapped = given * (1, 1, 0) if self.dimension == 2 else given
         for step in self.steps:
             mapped = step.map_points(mapped)
+        if self.dimension == 2:
+            mapped[..., 2] = given[..., 2]
         return mapped
 
     def unmap_points(self, points: ArrayLike) -> np.ndarray:
@@ -113,23 +130,28 @@ class Transform:
 
     def for_any_interpolation(self) -> Transform:
         """The same mapping, with fields fine enough for Slicer, which reloads them with cubic interpolation."""
-        return Transform(
-            tuple(s.for_any_interpolation() if isinstance(s, DisplacementField) else s for s in self.steps)
-        )
+        steps = tuple(s.for_any_interpolation() if isinstance(s, DisplacementField) else s for s in self.steps)
+        return replace(self, steps=steps)
 
-    def warp(self, image: ImageT, onto: Grid, *, outside: float = 0, dtype: type | None = None) -> ImageT:
+    def warp(
+        self, image: ImageT, onto: Grid, *, outside: float = 0, dtype: type | None = None, cubic: bool = False
+    ) -> ImageT:
         """The image's values at the places that this transform maps a grid's voxels to.
 
-        Volumes are interpolated linearly and label maps by nearest neighbour. Voxels that map beyond the image get
-        the value `outside`. The type of the values is kept unless `dtype` names another.
+        Volumes are interpolated linearly, or by a `cubic` B-spline, and label maps by nearest neighbour. Voxels that
+        map beyond the image get the value `outside`. The type of the values is kept unless `dtype` names another.
         """
+        self.check_acts_on(image.grid, image.name)
+        cubic = cubic and image.interpolator == sitk.sitkLinear
         if not self.steps and dtype is None and image.grid.matches(onto):
             return image
         if image.array.dtype.kind == "f" and not (known := np.isfinite(image.array)).all():
             # Interpolated as they are, gaps would swallow every voxel around them.
-            total = self.warp(replace(image, array=np.where(known, image.array, 0)), onto, outside=outside, dtype=dtype)
+            filled = _filled_from_nearest(image.array, known) if cubic else np.where(known, image.array, 0)
+            total = self.warp(replace(image, array=filled), onto, outside=outside, dtype=dtype, cubic=cubic)
             share = self.warp(replace(image, array=known.astype(np.float32)), onto, outside=1).array
-            return replace(total, array=total.array / np.where(share >= 0.5, share, np.nan))
+            weight = np.ones_like(share) if cubic else share
+            return replace(total, array=total.array / np.where(share >= 0.5, weight, np.nan))
         target = np.dtype(dtype or image.array.dtype)
         if target.kind in "iu" and not np.iinfo(target).min <= outside <= np.iinfo(target).max:
             raise InputError(
@@ -140,13 +162,28 @@ class Transform:
         working = np.result_type(target, np.float32) if rounded else target
         size, origin, spacing, direction = onto.sitk_geometry()
         pixel = sitk.GetImageFromArray(np.zeros((1, 1), working)).GetPixelID()
+        source, interpolator = image.grid.sitk_image(image.array), sitk.sitkBSpline if cubic else image.interpolator
         resampled = sitk.Resample(
-            image.to_sitk(), size, self._resampler, image.interpolator, origin, spacing, direction, outside, pixel
+            source, size, self._resampler, interpolator, origin, spacing, direction, outside, pixel
         )
         values = sitk.GetArrayViewFromImage(resampled)
+        if cubic:
+            values = np.where(values == working.type(outside), values, _without_overshoot(values, image.array, target))
         array = np.rint(values, out=np.empty(onto.shape, target), casting="unsafe") if rounded else values.copy()
         return replace(image, array=array, grid=onto)
 
     def warp_segmentation(self, segmentation: Segmentation, onto: Grid) -> Segmentation:
         """Every layer warped, with names, colours and overlaps kept."""
         return replace(segmentation, layers=tuple(self.warp(layer, onto) for layer in segmentation.layers))
+
+
+def _filled_from_nearest(array: np.ndarray, known: np.ndarray) -> np.ndarray:
+    if not known.any():
+        return np.zeros_like(array)
+    return array[tuple(ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True))]
+
+
+def _without_overshoot(values: np.ndarray, source: np.ndarray, target: np.dtype) -> np.ndarray:
+    """A cubic spline overshoots at edges, which must not make a dose negative or wrap a whole number around."""
+    limits = np.iinfo(target) if target.kind in "iu" else np.finfo(target)
+    return values.clip(0 if source.min() >= 0 else float(limits.min), float(limits.max))

@@ -1,0 +1,70 @@
+"""2D transforms. The core holds their steps in 3D, where they move the plane z = 0 within itself."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import SimpleITK as sitk
+
+from .grid import Grid, affine_matrix
+from .steps import Affine, DisplacementField, Spline, Step, spline_of
+
+
+def spline_from_2d(coefficients: np.ndarray, knots: Grid, order: int) -> Spline:
+    """Of `coefficients` (1, H, W, 2). They are repeated along z as often as a spline of that order needs."""
+    repeated = np.repeat(with_z(coefficients), order + 1, axis=0)
+    return spline_of(repeated, Grid.centred(repeated.shape[:3], knots.steps, knots.centre), order)
+
+
+def with_z(vectors: np.ndarray) -> np.ndarray:
+    """Vectors (..., 3). Those with two components get a third that is zero."""
+    return vectors if vectors.shape[-1] == 3 else np.concatenate([vectors, np.zeros_like(vectors[..., :1])], -1)
+
+
+def step_from_2d(transform: sitk.Transform) -> Step:
+    """Of a 2D displacement field, B-spline or linear transform."""
+    if isinstance(transform, sitk.DisplacementFieldTransform):
+        image = transform.GetDisplacementField()
+        return DisplacementField(with_z(sitk.GetArrayFromImage(image)[None]), Grid.from_sitk(image))
+    if isinstance(transform, sitk.BSplineTransform):
+        images = transform.GetCoefficientImages()
+        coefficients = np.stack([sitk.GetArrayFromImage(image) for image in images], -1)
+        return spline_from_2d(coefficients[None], Grid.from_sitk(images[0]), transform.GetOrder())
+    origin, *ends = np.array([transform.TransformPoint(point) for point in np.eye(3, 2, -1).tolist()])
+    matrix = np.eye(4)
+    matrix[:2, :2], matrix[:2, 3] = (ends - origin).T, origin
+    return Affine(matrix)
+
+
+def step_to_2d(step: Step) -> sitk.Transform:
+    """The 2D SimpleITK transform of a step that came from `step_from_2d` or `in_plane`."""
+    if isinstance(step, Affine):
+        return sitk.AffineTransform(step.matrix[:2, :2].ravel().tolist(), step.matrix[:2, 3].tolist())
+    if isinstance(step, DisplacementField):
+        return sitk.DisplacementFieldTransform(field_image_2d(step, np.float64))
+    images = [image[:, :, 0] for image in step.transform.GetCoefficientImages()[:2]]
+    return sitk.BSplineTransform(images, step.transform.GetOrder())
+
+
+def field_image_2d(field: DisplacementField, dtype: type) -> sitk.Image:
+    """A field of one slice as a 2D image of 2D vectors."""
+    return field.grid.sitk_image(field.vectors[..., :2].astype(dtype))[:, :, 0]
+
+
+def in_plane(step: Step) -> Step:
+    """What a step does within the plane z = 0. Any motion across that plane is dropped."""
+    if isinstance(step, Affine):
+        matrix = step.matrix.copy()
+        matrix[2], matrix[:, 2] = (0, 0, 1, 0), (0, 0, 1, 0)
+        return Affine(matrix)
+    field = step.as_field() if isinstance(step, Spline) else step
+    across = int(np.abs(field.grid.directions[2]).argmax())
+    along = [axis for axis in range(3) if axis != across]
+    flatten = np.diag([1, 1, 0])
+    steps = np.column_stack([(0, 0, 1), flatten @ field.grid.steps[:, along]])
+    origin = flatten @ field.grid.index_to_world[:3, 3]
+    plane = Grid((1, *(field.grid.shape[axis] for axis in along)), affine_matrix(steps, origin))
+    points = plane.points()
+    vectors = (field.map_points(points) - points) @ flatten
+    return replace(field, vectors=vectors.astype(field.vectors.dtype), grid=plane)
