@@ -178,7 +178,6 @@ NOISE = np.random.default_rng(0).standard_normal(GRID.shape)
 # The moving image, its file's name, what the refusal says, and whether Slicer's own reader takes the file.
 REFUSED = {
     "shear": (nifti(sheared(15).array.T, ras(sheared(15).grid)), "m.nii", r"sheared by 15\.0°", True),
-    "missing slice": (lambda path: write_slices(MOVING, path, skip=[9]), "series", "missing slice", True),
     "frames": (GRID.sitk_image(np.stack([MOVING.array] * 20, -1)), "m.nrrd", "20 time frames.*Save one.*track", True),
     "zero": (values(0 * NOISE), "m.nii", "all but constant", True),
     "constant": (values(0 * NOISE + 5), "m.nii", "all but constant", True),
@@ -204,22 +203,23 @@ def test_what_cannot_be_registered_is_refused_by_name(interface, save, folder, k
     assert set(folder.iterdir()) == {fixed, moving}
 
 
-def tilted_series(path):
-    grid = Grid(GRID.shape, GRID.index_to_world + np.outer((0, 0.2, 0, 0), (1, 0, 0, 0)))
-    write_slices(replace(shifted(grid)[0], grid=GRID), path, tilt_mm=0.2)
-
-
-@pytest.mark.parametrize(
-    ("moving", "name", "reason"), [(sheared(15), "m.nrrd", "are sheared"), (tilted_series, "series", "has gantry tilt")]
-)
-def test_shear_that_slicer_keeps_is_honoured_there_and_refused_elsewhere(interface, save, moving, name, reason):
-    files = save(FIXED, "fixed.nii"), save(moving, name)
+def test_shear_that_slicer_keeps_is_honoured_there_and_refused_elsewhere(interface, save):
+    files = save(FIXED, "fixed.nii"), save(sheared(15), "m.nrrd")
     if isinstance(interface, SlicerLogic):
         result = interface.register(*files)
         assert (error_mm(result) < 0.5, result.notes) == (True, "")
     else:
-        with pytest.raises(InputError, match=f"{name} {reason}"):
+        with pytest.raises(InputError, match=r"m\.nrrd are sheared"):
             interface.register(*files)
+
+
+def test_gantry_tilt_is_honoured(interface, save):
+    grid = Grid(GRID.shape, GRID.index_to_world + np.outer((0, 0.2, 0, 0), (1, 0, 0, 0)))
+    series = save(lambda path: write_slices(replace(shifted(grid)[0], grid=GRID), path, tilt_mm=0.2), "series")
+    result = interface.register(save(FIXED, "fixed.nii"), series)
+    assert error_mm(result) < 0.5
+    # Slicer keeps the tilt in the volume's axes, so nothing is resampled there.
+    assert ("gantry tilt of 4.6°" in result.notes) != isinstance(interface, SlicerLogic)
 
 
 def test_a_real_sform_without_spacing_lies_where_slicer_puts_it(interface, data):

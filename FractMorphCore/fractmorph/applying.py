@@ -121,11 +121,11 @@ def _read(source: Any, kind: str) -> Carried:
     is_labels = isinstance(source, Segmentation | LabelMap) or name.endswith(".seg.nrrd")
     if is_labels and kind != "image":
         return io.read_segmentation(source)
-    voxels = read_voxels(source, "the image")
+    voxels = read_voxels(source, "the image", labels=kind == "labels")
     if kind != "image" and "Segment0_Name" in voxels.header:
         return io.read_segmentation(voxels)
     if kind == "auto":
-        could_be_labels = not (isinstance(source, Volume) or voxels.has_channels)
+        could_be_labels = not (isinstance(source, Volume) or voxels.has_channels or voxels.is_dose)
         kind = "labels" if could_be_labels and _looks_like_labels(voxels.array) else "image"
     if voxels.array.shape[3] > 1:
         return _stack_of(voxels, LabelMap if kind == "labels" else Volume)

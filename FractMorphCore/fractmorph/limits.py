@@ -13,6 +13,9 @@ MAX_VOXELS = 2**30
 MAX_FRAMES = 1_000
 """Also of channels, and of a segmentation's layers."""
 
+MAX_DICOM_IMAGES = 200_000
+"""Files in a folder and its subfolders, and frames in one file."""
+
 MAX_SEGMENTS = 10_000
 MAX_TABLE_ROWS = 1_000_000
 MAX_TEXT_BYTES = 250_000_000

@@ -8,13 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from fractmorph import io
+from fractmorph.io.dicom import is_dicom
 from fractmorph.spatial import Grid, LabelMap, Segmentation, Volume
 
 from .Job import Steps
 from .Nodes import Node
-from .Nodes.Segmentations import readSegmentation
+from .Nodes.Results import allOrNothing
+from .Nodes.Segmentations import addSegmentation, readSegmentation
 from .Nodes.Transforms import parentsOf
-from .Nodes.Volumes import readVolume
+from .Nodes.Volumes import addVolume, readVolume
 from .Process.Worker import SHARED
 
 
@@ -28,8 +30,8 @@ def loadedVolume(node: Node) -> Steps[Volume]:
             volume = replace(volume, array=volume.array.copy())
             volume.array.flat[found["gaps"]] = np.nan
     # Slicer's DICOM module puts irregular slices in their places by a deforming parent transform.
-    elif len(files) == volume.grid.shape[0] > 1 and all(parent.IsLinear() for parent in parentsOf(node)):
-        yield from SHARED.call("inspectSlices", files=files, grid=volume.grid)
+    elif _isDicomStack(files, volume.grid) and all(parent.IsLinear() for parent in parentsOf(node)):
+        volume = (yield from SHARED.call("inspectDicom", files=files, grid=volume.grid, name=volume.name)) or volume
     return volume
 
 
@@ -45,6 +47,23 @@ def loadedMask(node: Node, reference: Grid) -> Steps[LabelMap]:
     if node.IsA("vtkMRMLSegmentationNode"):
         return io.read_mask(readSegmentation(node, reference))
     return io.read_mask((yield from loadedVolume(node)))
+
+
+def loadDicom(path: str) -> Steps[list[Node]]:
+    """Read by the core, as the command line would read it. Each node's description has the notes on it."""
+    found = yield from SHARED.call("readStudy", path=str(Path(path).absolute()))
+    nodes = []
+    with allOrNothing():
+        for name, content in found.items():
+            isLabels = isinstance(content, Segmentation)
+            nodes.append(addSegmentation(content, name) if isLabels else addVolume(content, name))
+            nodes[-1].SetDescription(" ".join((content.layers[0] if isLabels else content).notes))
+    return nodes
+
+
+def _isDicomStack(files: list[str], grid: Grid) -> bool:
+    """Whether a volume of several slices came from one DICOM file, or from one for each slice."""
+    return grid.shape[0] > 1 and len(files) in (1, grid.shape[0]) and is_dicom(files[0])
 
 
 def _unchangedFiles(node: Node) -> list[str]:

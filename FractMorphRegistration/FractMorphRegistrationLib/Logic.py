@@ -87,6 +87,18 @@ class RegistrationLogic:
 
         return Job(track(sequenceNode, segmentationNode, **settings))
 
+    def loadDicom(self, path: str) -> list[Node]:
+        """The nodes of the series, dose or structure set that a DICOM file belongs to, or of a whole study's folder.
+
+        They have the places and values that the command line would find, with no need for SlicerRT.
+        """
+        return self.startLoadDicom(path).wait()
+
+    def startLoadDicom(self, path: str) -> Job:
+        from .Loaded import loadDicom
+
+        return Job(loadDicom(path))
+
     def installPackages(self) -> list[str]:
         """Download what the worker lacks, other than torch, into a private folder, and name it."""
         return self.startInstallPackages().wait()

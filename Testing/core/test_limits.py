@@ -8,7 +8,6 @@ import sys
 import nibabel
 import numpy as np
 import pytest
-import SimpleITK as sitk
 
 from dicom_files import write_slices
 from fractmorph import InputError, evaluate, io, limits
@@ -95,6 +94,6 @@ def test_a_dicom_series_is_refused_before_its_slices_are_stacked(tmp_path, monke
     for frame in range(3 if read is io.read_cine else 1):
         write_slices(phantom(oblique_grid())[0], tmp_path, frame=frame)
     monkeypatch.setattr(limits, limit, value)
-    monkeypatch.delattr(sitk.ImageSeriesReader, "Execute")
+    monkeypatch.delattr("fractmorph.io.dicom.scans.pixels_of")
     with pytest.raises(InputError, match=reason):
         read(tmp_path)

@@ -134,22 +134,6 @@ def test_a_dicom_series_is_read_from_its_folder_or_from_one_file(tmp_path):
         np.testing.assert_array_equal(read.array, expected.array)
 
 
-@pytest.mark.parametrize(
-    ("writes", "message"),
-    [
-        ([{"skip": [5]}], "missing slice"),
-        ([{"tilt_mm": 0.5}], "gantry tilt"),
-        ([{}, {"series": 2}], "2 DICOM series"),
-        ([{}, {"frame": 1}], "several images at one place"),
-    ],
-)
-def test_an_irregular_dicom_series_is_never_straightened(tmp_path, writes, message):
-    for options in writes:
-        write_slices(SCAN, tmp_path, **options)
-    with pytest.raises(InputError, match=message):
-        io.read_volume(tmp_path)
-
-
 def test_a_damaged_last_slice_is_not_left_out_in_silence(tmp_path):
     write_slices(SCAN, tmp_path, skip=[12])
     (tmp_path / "last.dcm").touch()

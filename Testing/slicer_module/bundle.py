@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-BUNDLED = ("numpy", "scipy", "SimpleITK", "pillow", "packaging", "pip", "vtk", "slicer-core")
+BUNDLED = ("numpy", "scipy", "SimpleITK", "pillow", "pydicom", "packaging", "pip", "vtk", "slicer-core")
 
 
 def withDependencies(*names):

@@ -11,13 +11,14 @@ import pytest
 import slicer
 from PySide6 import QtWidgets
 
+from dicom_objects import write_ct
 from fractmorph.options import option
 from fractmorph.settings import Settings
 from fractmorph.spatial.grid import affine_matrix
 from FractMorphRegistrationLib.Job import Job
 from FractMorphRegistrationLib.Nodes.Results import registrationRecord
 from FractMorphRegistrationLib.Process.Errors import PackagesMissing, TorchMissing
-from phantoms import SHIFT_MM
+from phantoms import SHIFT_MM, oblique_grid, phantom
 
 from . import application, mrml, pythonqt
 from .application import press, processEventsUntil
@@ -273,3 +274,16 @@ def test_a_cine_series_is_tracked_and_shown(widget):
     assert "ejection fraction" in widget.ui.cineLabel.text
     (browser,) = slicer.modules.sequences.showSequenceBrowser.call_args.args
     assert layers() == [browser.GetProxyNode(sequence).GetName(), None]
+
+
+def test_a_dicom_series_is_loaded_and_several_are_listed(widget, tmp_path):
+    ui, scan = widget.ui, phantom(oblique_grid())[0]
+    write_ct(scan, tmp_path / "a", 1, slices=[0, 1, 3])
+    write_ct(scan, tmp_path / "b", 2)
+    assert not ui.loadDicomButton.enabled
+    for path, said in ((tmp_path, "holds 2 DICOM series"), (tmp_path / "a", "missing slices")):
+        ui.dicomPathEdit.currentPath = str(path)
+        press(widget, ui.loadDicomButton)
+        assert said in ui.statusLabel.text
+    assert layers()[0] == "a"
+    assert slicer.util.arrayFromVolume(slicer.util.getNode("a")).shape == (4, 17, 19)

@@ -32,7 +32,7 @@ def content_digest(name: str, path: Path) -> str:
         return " ".join(map(sha256_of, files_of(path)))
     if name.endswith(("landmarks", "model")) or path.name.lower().endswith(_WHOLE_IN_ONE_FILE):
         return sha256_of(path)
-    voxels = read_voxels(path, str(path))
+    voxels = read_voxels(path, str(path), labels=name.endswith(("labels", "mask")))
     digest = hashlib.sha256(repr((voxels.array.shape, voxels.grid.index_to_world.tolist(), voxels.header)).encode())
     digest.update(voxels.array.tobytes())
     return digest.hexdigest()

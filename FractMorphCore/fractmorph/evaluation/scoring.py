@@ -47,7 +47,7 @@ def evaluate(
     grid = None if fixed is None else io.read_grid(fixed)
     scores, region = Scores(hd95=hd95), None
     if fixed_labels is not None:
-        targets = io.read_segmentation(fixed_labels, "the fixed labels")
+        targets = io.read_segmentation(fixed_labels, "the fixed labels", grid)
         sources = io.read_segmentation(moving_labels, "the moving labels")
         grid = grid or targets.grid
         io.check_lie_on(targets, grid, "the fixed image", may_be_empty=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,11 @@ from ..files import PathLike, written_whole
 from ..limits import check_size
 from ..spatial import Grid, Image, Stack, Volume
 from ..spatial.grid import ROUNDING_DEGREES, affine_matrix, check_square
-from .dicom import is_dicom, notes_on_left_out, read_series
+from .dicom import is_dicom
 from .itk import failing_with, read_header, size_with_channels
 from .pictures import PICTURE_SUFFIXES, as_picture
+from .units import in_millimetres
+from .voxels import Voxels
 from .writing import write_itk_image
 
 ImageSource = Any
@@ -30,38 +32,6 @@ _WHOLE_SUFFIXES = (*_WRITTEN_SUFFIXES, ".mgz", ".mgh")
 _SURFACE_SUFFIXES = (".vtm", ".vtp", ".stl", ".obj", ".ply")
 # The most that the deflate format can achieve.
 _MOST_COMPRESSION = 1032
-
-
-@dataclass
-class Voxels:
-    """An image as it was stored: `array` is (D, H, W, layers), where layers are channels or time frames."""
-
-    array: np.ndarray
-    grid: Grid
-    name: str
-    notes: list[str] = field(default_factory=list)
-    header: dict[str, str] = field(default_factory=dict)
-    has_channels: bool = False
-    """Whether the file calls the layers components of one voxel, which colours are and time frames need not be."""
-    frame_interval: float = 1.0
-    """The time from one frame to the next, in seconds if the file states its unit."""
-
-    def single(self) -> np.ndarray:
-        frames = self.array.shape[3]
-        if frames > 1:
-            raise InputError(
-                f"There are {frames} time frames or channels in {self.name}. "
-                "Save one, or follow them all with `fractmorph track` or Track in Slicer."
-            )
-        return self.array[..., 0]
-
-    def volume(self) -> Volume:
-        """Colours become grey."""
-        array, notes = self.array, tuple(self.notes)
-        if self.has_channels and array.shape[3] in (3, 4) and array.dtype == np.uint8 and array.max() > 1:
-            note = f"The colours of {self.name} were converted to grey."
-            return Volume(array[..., :3].mean(-1, dtype=np.float32), self.grid, self.name, (*notes, note))
-        return Volume(self.single(), self.grid, self.name, notes)
 
 
 def read_volume(source: ImageSource, name: str = "the image") -> Volume:
@@ -81,13 +51,17 @@ def read_reference(source: ImageSource | Grid, name: str = "the reference image"
     return voxels.grid, list(voxels.notes)
 
 
-def read_voxels(source: ImageSource, name: str) -> Voxels:
+def read_voxels(source: ImageSource, name: str, *, labels: bool = False, image_grid: Grid | None = None) -> Voxels:
+    """With `labels`, a DICOM study's folder stands for its structure set or segmentation, and not for its scan.
+
+    Contours have no voxels of their own. They are filled on `image_grid` if their images do not lie near them.
+    """
     if isinstance(source, Voxels):
         return source
     if isinstance(source, Image):
         return Voxels(source.array[..., None], source.grid, source.name, list(source.notes))
     if isinstance(source, str | os.PathLike):
-        voxels = _read_file(Path(source))
+        voxels = _read_file(Path(source), labels, image_grid)
     elif isinstance(source, sitk.Image):
         voxels = _from_sitk(source, name)
     elif hasattr(source, "dataobj"):
@@ -110,19 +84,20 @@ def _squared(voxels: Voxels) -> Voxels:
     return replace(voxels, grid=square, notes=[*voxels.notes, note])
 
 
-def _read_file(path: Path) -> Voxels:
+def _read_file(path: Path, labels: bool, image_grid: Grid | None) -> Voxels:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.suffix.lower() in _SURFACE_SUFFIXES:
         raise InputError(f"{path} holds surfaces, not voxels. Use the Slicer module, or save it there as .seg.nrrd.")
+    if is_dicom(path):
+        from .dicom.reading import read_dicom
+
+        return read_dicom(path, labels=labels, image_grid=image_grid)
     with failing_with(f"{path} is damaged, or is not an image. Give a NIfTI, NRRD or MHA file, or a DICOM folder."):
-        if path.is_dir() or is_dicom(path):
-            voxels = _from_sitk(read_series(path), str(path))
-            return replace(voxels, notes=notes_on_left_out(path, voxels.grid.shape[0]))
         if not path.name.lower().endswith(_NIBABEL_SUFFIXES):
             header = read_header(path)
             _check_room(path, math.prod(header.GetSize()))
-            return _from_sitk(header.Execute(), str(path))
+            return in_millimetres(_from_sitk(header.Execute(), str(path)), path)
         return _read_nifti(path)
 
 

@@ -45,6 +45,9 @@ def read_header(path: Path | str) -> sitk.ImageFileReader:
 
 def check_limits(path: Path) -> None:
     """Refuse an image file that is too large, for callers that would take long to get to reading it."""
+    # Asked about a folder, ITK's HDF5 reader prints a page of errors.
+    if not path.is_file():
+        return
     with failing_with(f"{path} cannot be read."), suppress(RuntimeError):
         read_header(path)
 

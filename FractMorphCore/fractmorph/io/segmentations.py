@@ -1,13 +1,11 @@
-"""Label maps, Slicer's `.seg.nrrd` segmentations, and masks."""
+"""Label maps, Slicer's `.seg.nrrd` segmentations, DICOM's structure sets and segmentations, and masks."""
 
 from __future__ import annotations
 
-import itertools
 import os
 import re
 from collections import defaultdict
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,20 +18,21 @@ from ..spatial import Grid, LabelMap, Segment, Segmentation
 from ..spatial.grid import apply_matrix
 from .images import Voxels, read_voxels, write_image
 from .markups import read_roi
+from .units import nrrd_header_lines
 
 LabelsSource = Any
 """A path, a SimpleITK or nibabel image, a `LabelMap` or a `Segmentation`."""
 
 _SAMPLED_VOXELS = 500_000
-_LONGEST_LINE = 1 << 20
 
 
-def read_segmentation(source: LabelsSource, name: str = "the labels") -> Segmentation:
+def read_segmentation(source: LabelsSource, name: str = "the labels", image_grid: Grid | None = None) -> Segmentation:
+    """`image_grid` is that of the scan that they belong to. Only DICOM contours have a use for it."""
     if isinstance(source, Segmentation):
         return source
     if isinstance(source, str | os.PathLike) and str(source).lower().endswith(".nrrd") and Path(source).is_file():
         _check_listed_count(Path(source))
-    voxels = read_voxels(source, name)
+    voxels = read_voxels(source, name, labels=True, image_grid=image_grid)
     segments = _slicer_segments(voxels)
     voxels = _uncropped(voxels)
     arrays = np.moveaxis(voxels.array, -1, 0) if segments else [voxels.single()]
@@ -58,9 +57,7 @@ def _check_count(labels: int, name: str) -> None:
 
 def _check_listed_count(path: Path) -> None:
     """ITK takes minutes over a header that lists too many segments."""
-    with path.open("rb") as file:
-        header = itertools.takewhile(bytes.strip, iter(partial(file.readline, _LONGEST_LINE), b""))
-        _check_count(sum(bool(re.match(rb"Segment\d+_Name:=", line)) for line in header), str(path))
+    _check_count(sum(bool(re.match(rb"Segment\d+_Name:=", line)) for line in nrrd_header_lines(path)), str(path))
 
 
 def check_lie_on(labels: Segmentation, grid: Grid, image_name: str, *, may_be_empty: bool = False) -> None:
@@ -141,7 +138,7 @@ def read_mask(source: LabelsSource, name: str = "the mask", image_grid: Grid | N
     if isinstance(source, Segmentation):
         mask = replace(source.layers[0], array=np.any([layer.array for layer in source.layers], 0).view(np.uint8))
     else:
-        voxels = read_voxels(source, name)
+        voxels = read_voxels(source, name, labels=True, image_grid=image_grid)
         mask = LabelMap(
             (np.abs(voxels.array) > 0).any(-1).view(np.uint8), voxels.grid, voxels.name, tuple(voxels.notes)
         )

@@ -58,7 +58,7 @@ class Inputs:
             elif kind == "mask":
                 read[key] = io.read_mask(source, f"the {side} mask", volumes[side].grid)
             else:
-                read[key] = io.read_segmentation(source, f"the {side} labels")
+                read[key] = io.read_segmentation(source, f"the {side} labels", volumes[side].grid)
                 io.check_lie_on(read[key], volumes[side].grid, volumes[side].name, may_be_empty=True)
         if "fixed_landmarks" in read:
             pairs = pair_landmarks(read["fixed_landmarks"], read["moving_landmarks"])

@@ -8,6 +8,7 @@ import slicer
 
 from ..Nodes.Tables import REMARKS
 from .CineSection import CineSection
+from .DicomSection import DicomSection
 from .Form import Form
 from .ModelChooser import ModelChooser
 from .RegisterSection import RegisterSection
@@ -27,6 +28,7 @@ class Panel:
         models = ModelChooser(ui, self.form)
         # Qt's connections do not keep the sections alive.
         self._sections = (
+            DicomSection(ui, logic, self.runner),
             RegisterSection(ui, logic, self.form, self.runner, models),
             ResultSection(ui, logic, self.form, self.runner),
             CineSection(ui, logic, self.form, self.runner, models),

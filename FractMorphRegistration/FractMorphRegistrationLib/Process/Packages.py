@@ -32,6 +32,7 @@ FOR_REGISTERING = {"safetensors": "safetensors>=0.4.4"}
 FOR_FILES = {
     "h5py": "h5py>=3.7",
     "nibabel": "nibabel>=5",
+    "pydicom": "pydicom>=3.0.1",
     "rich": "rich>=13",
     "matplotlib": "matplotlib>=3.7",
     "jinja2": "Jinja2>=3",
@@ -65,6 +66,12 @@ def require(modules: dict[str, str]) -> None:
         missing.append("an older numpy")
     if missing:
         raise PackagesMissing(f"FractMorph also needs {', '.join(missing)}. {_REMEDY}")
+
+
+def requireDicom() -> None:
+    """In the worker: raise `PackagesMissing` unless it has pydicom 3. An older Slicer bundles version 2."""
+    if not (importlib.util.find_spec("pydicom") and importlib.util.find_spec("pydicom.pixels")):
+        raise PackagesMissing(f"FractMorph needs {FOR_FILES['pydicom']} for DICOM files. {_REMEDY}")
 
 
 def install(progress: Progress, folder: str) -> list[str]:

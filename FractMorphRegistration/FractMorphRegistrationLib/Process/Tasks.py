@@ -98,7 +98,14 @@ def pull(progress: Progress, source: Placed, transform: Transform, grid: Grid) -
     return source.pulled(transform, grid)
 
 
-_ELSEWHERE = (Packages.install, CommandLine.run, CommandLine.readResult, Origins.inspectNifti, Origins.inspectSlices)
+_ELSEWHERE = (
+    Packages.install,
+    CommandLine.run,
+    CommandLine.readResult,
+    Origins.inspectNifti,
+    Origins.inspectDicom,
+    Origins.readStudy,
+)
 TASKS: dict[str, Callable[..., Any]] = {
     task.__name__: task for task in (prepare, register, track, evaluate, jacobian, pull, *_ELSEWHERE)
 }

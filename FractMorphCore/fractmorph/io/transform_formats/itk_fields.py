@@ -23,7 +23,9 @@ def read_itk_field(path: Path, *, is_declared: bool) -> Transform:
     fits_grid = dimension == 3 or (dimension == 2 and voxels.grid.lies_in_xy_plane)
     if not fits_grid or voxels.array.dtype.kind != "f":
         raise InputError(f"{path} is an image, not a displacement field. Give a transform, such as transform.h5.")
-    transform = Transform((DisplacementField(planar.with_z(voxels.array), voxels.grid),), dimension)
+    # A field's vectors are in the unit of its grid.
+    vectors_mm = planar.with_z(voxels.array * np.array(voxels.mm_per_unit[:dimension], voxels.array.dtype))
+    transform = Transform((DisplacementField(vectors_mm, voxels.grid),), dimension)
     if not is_declared and (not _holds_vectors(path, voxels) or _is_a_scan(voxels, transform)):
         raise InputError(
             f"{path} is an image of {dimension} frames, not a displacement field as ITK saves them. If it is a field "
