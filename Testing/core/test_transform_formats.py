@@ -129,6 +129,21 @@ def test_each_linear_kind_of_itk_is_read_as_itk_reads_it(kind, count):
     assert_maps("T2.TFM", expected)
 
 
+@pytest.mark.parametrize("suffix", [".h5", ".tfm", ".mat"])
+def test_what_simpleitk_writes_is_read_as_it_was(suffix):
+    turn = sitk.Euler3DTransform(CENTRE.tolist(), 0.1, 0.2, 0.3)
+    turn.SetComputeZYX(True)
+    spline = sitk.BSplineTransformInitializer(GRID.sitk_image(NODES[..., 0]), [2, 3, 2], 2)
+    spline.SetParameters(np.random.default_rng(0).normal(0, 2, spline.GetNumberOfParameters()).tolist())
+    transforms = [sitk.TranslationTransform(3, SHIFT_MM.tolist()), turn, spline]
+    # ITK cannot write a composite as .mat.
+    for transform in (
+        transforms if suffix == ".mat" else [*transforms, sitk.CompositeTransform(transforms), sitk.Transform()]
+    ):
+        sitk.WriteTransform(transform, f"t{suffix}")
+        assert_maps(f"t{suffix}", by_itk(transform))
+
+
 def write_elastix_chain(folder, suffix=".txt", seed=0):
     """A rigid stage and then a B-spline; and where they take `POINTS`."""
     angles, coefficients = (0.1, -0.2, 0.3 + seed), np.random.default_rng(seed).normal(0, 2, (3, *KNOTS.shape))
@@ -173,6 +188,7 @@ def test_elastix_stages_that_lost_their_links_must_be_given_in_order():
     ("kind", "settings", "message"),
     [
         ("SplineKernelTransform", {}, "elastix transform with the type SplineKernelTransform"),
+        ("BSplineTransform", spline_settings(KNOTS) | {"GridIndex": [1, 0, 0]}, "elastix transform with a GridIndex"),
         ("EulerTransform", {"UseDirectionCosines": "false"}, "elastix transform with UseDirectionCosines"),
         ("EulerTransform", {"FixedImageDimension": 4}, "elastix transform with 4 dimensions"),
         ("EulerTransform", {"HowToCombineTransforms": "Add", "link": "a.txt"}, "elastix transform with HowToCombine"),

@@ -35,8 +35,9 @@ def run(
         return
     carried = apply(mapping, source, reference=reference, to=to, **options)
     write_applied(carried, output)
+    terminal.note(carried.notes)
     if not isinstance(carried, Landmarks):
-        terminal.note([*carried.notes, *notes_on_picture(carried.grid, output)])
+        terminal.note(notes_on_picture(carried.grid, output))
     terminal.say(f"Carried {source} to the {to} side {_how(carried, options['interpolation'])}, and wrote {output}.")
 
 

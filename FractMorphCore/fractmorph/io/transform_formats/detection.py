@@ -11,10 +11,10 @@ import numpy as np
 from ...errors import InputError
 from ...spatial import Transform
 from ..images import ImageSource
-from ..tables import read_text
 from . import elastix, itk_files
 from .itk_fields import read_itk_field
 from .itk_parameters import damaged
+from .text import read_text
 
 _START_BYTES = 1 << 16
 _TEXT_SUFFIXES = (".tfm", ".txt", ".mat")

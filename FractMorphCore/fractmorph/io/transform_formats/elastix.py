@@ -11,8 +11,8 @@ import numpy as np
 
 from ...errors import InputError
 from ...spatial import Transform
-from ..tables import read_text
 from .itk_parameters import damaged, from_parameters
+from .text import read_text
 
 _LINE = re.compile(r"\((?P<key>\w+)\s(?P<values>.*)\)|(?P<toml_key>\w+)\s*=\s*\[?(?P<toml_values>.*?)\]?")
 _BEFORE_COMMENT = re.compile(r'(?:"[^"]*"|[^"/#]+|/(?!/))*')
@@ -169,6 +169,7 @@ def _spline(stage: Stage, dimension: int) -> Transform:
     size, spacing, origin = (stage.numbers(key, dimension) for key in ("GridSize", "GridSpacing", "GridOrigin"))
     # elastix lists a direction matrix by columns, and ITK by rows.
     direction = stage.numbers("GridDirection", dimension**2, np.eye(dimension)).reshape(dimension, dimension).T
-    first_node = origin + direction @ (spacing * stage.numbers("GridIndex", dimension, np.zeros(dimension)))
-    fixed = np.concatenate([size, first_node, spacing, direction.ravel()])
+    if stage.numbers("GridIndex", dimension, np.zeros(dimension)).any():
+        raise stage.refusal("a GridIndex that is not zero")
+    fixed = np.concatenate([size, origin, spacing, direction.ravel()])
     return from_parameters(stage.path, "BSpline", dimension, stage.numbers("TransformParameters"), fixed, int(order))

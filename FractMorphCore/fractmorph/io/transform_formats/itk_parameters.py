@@ -84,7 +84,10 @@ def _linear(path: Path, kind: str, dimension: int, parameters: np.ndarray, fixed
         if len(fixed) != len(transform.GetFixedParameters()):
             raise damaged(path, f"the centre of its {kind} transform has {len(fixed)} numbers")
         transform.SetFixedParameters(fixed.tolist())
-    transform.SetParameters(parameters.tolist())
+    try:
+        transform.SetParameters(parameters.tolist())
+    except RuntimeError as error:
+        raise damaged(path, f"the numbers of its {kind} transform are impossible") from error
     return transform
 
 
