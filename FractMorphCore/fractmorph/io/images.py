@@ -47,6 +47,7 @@ def read_reference(source: ImageSource | Grid, name: str = "the reference image"
     """An image's grid, and notes on what reading it involved."""
     if isinstance(source, Grid):
         return source, []
+    source = source.layers[0] if isinstance(source, Stack) else source
     voxels = read_voxels(source, name)
     return voxels.grid, list(voxels.notes)
 
