@@ -176,6 +176,7 @@ def test_a_colour_image_becomes_grey(tmp_path):
     colours = np.random.default_rng(0).integers(0, 256, (11, 13, 3), np.uint8)
     rgb = {"SamplesPerPixel": 3, "PhotometricInterpretation": "RGB", "PlanarConfiguration": 0}
     stored = pixels(colours[..., 0]) | rgb | {"PixelData": colours.tobytes()}
+    save(tmp_path / "another of its series", uid.SecondaryCaptureImageStorage, "OT", 1, **stored)
     read = io.read_volume(save(tmp_path / "a", uid.SecondaryCaptureImageStorage, "OT", 1, **stored))
     np.testing.assert_allclose(read.array[0], colours.mean(-1), rtol=1e-6)
     assert re.search("no position.*no pixel size.*converted to grey", " ".join(read.notes))
@@ -281,6 +282,25 @@ def test_a_studys_folder_stands_for_its_one_scan_and_several_are_listed(tmp_path
     listed = re.findall(r"(\S+) \(CT series \d '(\w+)', 9 images\)", str(refusal.value))
     added = {title: (io.read_volume(tmp_path / file).array - SCAN.array).mean() for file, title in listed}
     assert added == pytest.approx({"Planning": 0, "Artérielle": 500}, abs=0.5)
+
+
+def test_a_studys_scan_is_not_taken_for_its_labels(tmp_path):
+    with pytest.raises(InputError, match="no readable structure set"):
+        io.read_segmentation(write_ct(Volume(ramp((grid := oblique_grid()).points()), grid), tmp_path / "scan"))
+    labels = io.read_segmentation(write_ct(Volume(SCAN.array // 300, GRID), tmp_path / "labels"))
+    np.testing.assert_array_equal(labels.layers[0].array, SCAN.array // 300)
+
+
+def test_a_series_for_each_phase_is_a_cine_but_a_repeated_cine_is_not_interleaved(tmp_path):
+    for series, folder in enumerate("cab", 1):
+        write_ct(Volume(SCAN.array + 100 * series, GRID), tmp_path / "phases" / folder, series, slices=[0, 1])
+    frames = io.read_cine(tmp_path / "phases")
+    assert [(frame.array - SCAN.array[:2]).mean() for frame in frames] == pytest.approx([100, 200, 300], abs=0.5)
+    assert "3 series" in frames[0].notes[0]
+    for series, time in np.ndindex(2, 2):
+        write_ct(SCAN, tmp_path / "repeated" / f"{series}{time}", series + 1, slices=[0], TriggerTime=40 * time)
+    with pytest.raises(InputError, match=r"several scans of the same slices.*series 1.*series 2"):
+        io.read_cine(tmp_path / "repeated")
 
 
 def test_nothing_is_printed_when_a_folder_is_checked_and_read_for_tracking(tmp_path, capfd):

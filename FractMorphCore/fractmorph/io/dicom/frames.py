@@ -24,6 +24,7 @@ _TIMES = (
     ("CardiacSynchronizationSequence", "NominalPercentageOfCardiacPhase"),
     ("RespiratorySynchronizationSequence", "NominalPercentageOfRespiratoryPhase"),
     ("", "FrameReferenceTime"),
+    ("", "SeriesNumber"),
     ("", "AcquisitionNumber"),
 )
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...errors import InputError
 from ...spatial import Grid
 from ..voxels import Voxels
 from .contours import read_structure_set
@@ -15,6 +16,9 @@ from .headers import Header, undamaged
 from .scans import read_frames, read_scan
 from .seg import read_seg
 from .study import IMAGE, SEGMENTATION, STRUCTURE_SET, series_at, series_in
+
+# A label map can be stored as an ordinary series. A scan has more values.
+_MOST_LABELS_IN_A_SLICE = 128
 
 
 def read_dicom(path: Path, *, labels: bool = False, image_grid: Grid | None = None) -> Voxels:
@@ -25,7 +29,10 @@ def read_dicom(path: Path, *, labels: bool = False, image_grid: Grid | None = No
             return read_structure_set(series.first, str(path), image_grid)
         if series.kind == SEGMENTATION:
             return read_seg(series.first, str(path))
-        return read_scan(series, path)
+        voxels = read_scan(series, path)
+    if labels and path.is_dir() and len(np.unique(voxels.array[len(voxels.array) // 2])) > _MOST_LABELS_IN_A_SLICE:
+        raise InputError(f"The folder {path} holds no readable structure set or segmentation. Give the labels' file.")
+    return voxels
 
 
 def read_dicom_frames(path: Path) -> Voxels:

@@ -45,6 +45,7 @@ def read_frames(path: Path) -> Voxels:
     if scans[0].kind != IMAGE:
         raise InputError(f"{path} holds a {scans[0].kind}, which has no time frames. Give a series of images.")
     stack = _stack([frame for series in scans for frame in series.all_frames()], str(path))
+    notes = scans[0].notes + _notes_on_merging(stack, scans, path)
     if _mixes_contrasts(stack):
         own = {frame.contrast for place in stack.places for frame in place if frame.header.path == path}
         if len(own) != 1:
@@ -53,7 +54,19 @@ def read_frames(path: Path) -> Voxels:
                 "Give a file that holds only the kind you want."
             )
         stack = _stack([frame for place in stack.places for frame in place if frame.contrast in own], str(path))
-    return _voxels(stack, scans[0].notes)
+    return _voxels(stack, notes)
+
+
+def _notes_on_merging(stack: Stack, scans: list[Series], folder: Path) -> list[str]:
+    """Series can share a place if each is one time point, as in a 4D CT. Else they are scans that do not belong."""
+    notes = []
+    for place in stack.places:
+        count = len({frame.header.get("SeriesInstanceUID") for frame in place})
+        if count > 1 and (count < len(place) or len({frame.contrast for frame in place}) > 1):
+            raise InputError(f"The folder {folder} holds several scans of the same slices. {choices(scans, folder)}")
+        if count > 1:
+            notes = [f"The {count} series in {folder} were taken as time points, by their stated phase or number."]
+    return notes
 
 
 def _mixes_contrasts(stack: Stack) -> bool:
@@ -114,7 +127,7 @@ def _voxels(stack: Stack, notes: list[str]) -> Voxels:
     # A film in colour becomes grey, as the layers cannot be both its times and its channels.
     has_channels = is_colour(first.header) and layers == 1
     array = stack.resampled(_values(stack, has_channels))
-    if has_channels:
+    if has_channels and (first.header.get("BitsAllocated") == 8 or first.header.get("SamplesPerPixel") == 1):
         array = np.rint(array).astype(np.uint8)
     notes = [*notes, *stack.notes]
     if not first.is_placed:

@@ -101,8 +101,11 @@ def _series_of_file(file: Path) -> Series:
     if kind is None:
         what = getattr(header.get("SOPClassUID"), "name", "DICOM")
         raise InputError(f"{file} ({what}) holds no image, dose grid or contours. Give a file that does.")
-    if kind != IMAGE or not header.get("SeriesInstanceUID"):
-        return Series(kind, [Frame(header)])
+    frame = Frame(header)
+    # Radiographs and photographs can share a series, but they do not stack.
+    is_picture = not frame.is_placed and header.get("Modality") not in ("CT", "MR", "PT")
+    if kind != IMAGE or is_picture or not header.get("SeriesInstanceUID"):
+        return Series(kind, [frame])
     headers, damaged = read_headers(other for other in files_in(file.parent) if other.name != file.name)
     # The file comes first, so its series does.
     return _grouped([header, *headers], damaged, file.parent)[0]
