@@ -9,6 +9,7 @@ import numpy as np
 
 from fractmorph import io
 from fractmorph.io.dicom import is_dicom
+from fractmorph.io.units import unit_other_than_mm
 from fractmorph.spatial import Grid, LabelMap, Segmentation, Volume
 
 from .Job import Steps
@@ -32,6 +33,10 @@ def loadedVolume(node: Node) -> Steps[Volume]:
     # Slicer's DICOM module puts irregular slices in their places by a deforming parent transform.
     elif _isDicomStack(files, volume.grid) and all(parent.IsLinear() for parent in parentsOf(node)):
         volume = (yield from SHARED.call("inspectDicom", files=files, grid=volume.grid, name=volume.name)) or volume
+    elif files and (unit := unit_other_than_mm(Path(files[0]))):
+        # Converted here, the volume would no longer lie where the scene shows it.
+        note = f"Slicer takes the {unit} of {volume.name} for mm, so the results are in {unit} where they say mm."
+        volume = replace(volume, notes=(*volume.notes, note))
     return volume
 
 

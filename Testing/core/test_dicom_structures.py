@@ -9,7 +9,7 @@ import pytest
 from matplotlib.path import Path as Polygon
 
 from dicom_objects import ring, write_ct, write_seg, write_structure_set
-from fractmorph import InputError, io
+from fractmorph import InputError, io, limits
 from fractmorph.io.dicom.polygons import filled
 from fractmorph.spatial import Transform, Volume
 from phantoms import oblique_grid, phantom_grid, restored
@@ -161,6 +161,13 @@ def test_a_structure_set_that_is_cut_short_anywhere_is_refused(tmp_path, undefin
         path.write_bytes(whole[:size])
         with pytest.raises(InputError, match="damaged"):
             io.read_segmentation(path, image_grid=GRID)
+
+
+def test_structures_that_overlap_in_too_many_layers_are_refused(tmp_path, monkeypatch):
+    path = write_structure_set(tmp_path / "RS.dcm", {name: rings([3, 4], MIDDLE, 9) for name in "ABC"})
+    monkeypatch.setattr(limits, "MAX_VOXELS", 2 * GRID.voxel_count)
+    with pytest.raises(InputError, match="over 2 layers"):
+        io.read_segmentation(path, image_grid=GRID)
 
 
 def test_two_structure_sets_in_a_folder_are_listed(tmp_path):

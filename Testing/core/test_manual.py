@@ -10,6 +10,7 @@ import SimpleITK as sitk
 
 import fractmorph
 from cylinder import beating_cylinder
+from dicom_studies import write_studies
 from fractmorph import io
 from fractmorph.cli import main
 from fractmorph.cli.parser import build_parser
@@ -64,6 +65,8 @@ def test_a_pages_examples_run(page, files, tmp_path, monkeypatch):
     monkeypatch.setitem(recipes.RECIPES, "default", replace(recipes.RECIPES["default"], steps=1))
     monkeypatch.setattr(loop._Run, "_share_done", lambda run: min(run.record.step, 1))
     names = {"fractmorph": fractmorph}
+    if page == "dicom.md":
+        write_studies(tmp_path / "work")
     if page in ("cohorts.md", "coordinates.md"):
         # These pages build on the first example of the usage page.
         names["result"] = fractmorph.register("fixed.nii.gz", "moving.nii.gz")

@@ -1,4 +1,4 @@
-"""DICOM in Slicer: what the module loads itself, and what it makes of nodes from Slicer's own reader."""
+"""DICOM and units in Slicer: what the module loads, and what it makes of nodes from Slicer's own reader."""
 
 import numpy as np
 import pytest
@@ -7,8 +7,10 @@ import slicer
 
 from dicom_objects import write_ct, write_dose, write_enhanced
 from dicom_studies import DOSE_GRID, NAMES, assert_is_planned_dose, planned_gray, write_studies
-from fractmorph import InputError
+from fractmorph import InputError, io
 from fractmorph.spatial import Volume
+from FractMorphRegistrationLib.Job import Job
+from FractMorphRegistrationLib.Loaded import loadedVolume
 from FractMorphRegistrationLib.Nodes.Volumes import readVolume
 from phantoms import oblique_grid, phantom
 
@@ -60,3 +62,11 @@ def test_a_missing_slice_that_slicer_evens_out_is_refused_and_the_remedy_works(l
         carriedInPlace(logic, loadedBySlicer(*files), SCAN)
     (node,) = logic.loadDicom(files[0])
     np.testing.assert_allclose(carriedInPlace(logic, node, SCAN).array[kept], SCAN.array[kept], atol=0.6)
+
+
+def test_microns_that_slicer_takes_for_millimetres_are_noted(tmp_path):
+    io.write_image(SCAN, path := tmp_path / "a.nrrd")
+    path.write_bytes(path.read_bytes().replace(b"space origin", b'space units: "um" "um" "um"\nspace origin', 1))
+    volume = Job(loadedVolume(loadedBySlicer(path))).wait()
+    assert volume.grid.matches(SCAN.grid)
+    assert "takes the um of 'loaded" in volume.notes[0]

@@ -40,20 +40,14 @@ def nrrd_header_lines(path: Path) -> Iterator[bytes]:
 
 def in_millimetres(voxels: Voxels, path: Path) -> Voxels:
     """Voxels as ITK has read them from a file, with their grid converted from any other unit that the file states."""
-    suffix, grid = path.suffix.lower(), voxels.grid
-    if suffix in (".tif", ".tiff"):
+    grid, units = voxels.grid, _header_units(path)
+    if path.suffix.lower() in (".tif", ".tiff"):
         try:
             sizes, units = _tiff_sizes(path) or (grid.spacing_mm[::-1].tolist(), [])
             steps = grid.directions * [*sizes[: grid.dimension], 1][2::-1]
             grid = replace(grid, index_to_world=affine_matrix(steps, grid.index_to_world[:3, 3]))
         except ValueError as error:
             raise InputError(f"The header of {path} gives its voxels no size. Export it again.") from error
-    elif suffix in (".nrrd", ".nhdr"):
-        units = _nrrd_units(path)
-    elif suffix in (".mha", ".mhd"):
-        units = _metaimage_units(path)
-    else:
-        return voxels
     # A single unit serves every axis. A 2D image stays one slice of 1 mm.
     stated = [_mm_per_unit(unit, path) for unit in (units + units[-1:] * 2)[: grid.dimension]]
     scales = [*stated, 1, 1, 1][:3]
@@ -63,6 +57,18 @@ def in_millimetres(voxels: Voxels, path: Path) -> Voxels:
     sizes_mm = " × ".join(f"{size:.4g}" for size in converted.spacing_mm[::-1][: grid.dimension])
     note = f"{path} gives its sizes in {' and '.join(dict.fromkeys(units[:3]))}. Its voxels were read as {sizes_mm} mm."
     return replace(voxels, grid=converted, notes=[*voxels.notes, note], mm_per_unit=tuple(scales))
+
+
+def unit_other_than_mm(path: Path) -> str | None:
+    """That a NRRD or MetaImage file states, if any."""
+    return next((unit for unit in _header_units(path) if _mm_per_unit(unit, path) != 1), None)
+
+
+def _header_units(path: Path) -> list[str]:
+    suffix = path.suffix.lower()
+    if suffix in (".nrrd", ".nhdr"):
+        return _nrrd_units(path)
+    return _metaimage_units(path) if suffix in (".mha", ".mhd") else []
 
 
 def _mm_per_unit(unit: str, path: Path) -> float:

@@ -72,6 +72,14 @@ def check_count(structures: int, name: str) -> None:
         raise InputError(f"There are over {limits.MAX_SEGMENTS:,} structures in {name}. Export fewer.")
 
 
+def _check_layers(layers: int, grid: Grid, name: str) -> None:
+    if layers * grid.voxel_count > limits.MAX_VOXELS or layers > limits.MAX_FRAMES:
+        raise InputError(
+            f"The structures of {name} overlap in over {layers - 1} layers, the most that fit on its images. "
+            "Export only those that you need."
+        )
+
+
 def layered(structures: Sequence[Structure], canvas: Canvas, name: str, notes: list[str]) -> Voxels:
     """As the voxels of a `.seg.nrrd`: each structure is in the first layer where it overlaps no other."""
     values = [structure.number for structure in structures]
@@ -86,7 +94,7 @@ def layered(structures: Sequence[Structure], canvas: Canvas, name: str, notes: l
         free = (n for n, layer in enumerate(layers) if not any(layer[plane][pixels].any() for plane, pixels in pieces))
         number = next(itertools.chain(free, [len(layers)]))
         if number == len(layers):
-            limits.check_size((*canvas.grid.shape[::-1], number + 1), name)
+            _check_layers(number + 1, canvas.grid, name)
             depth, rows, columns = canvas.grid.shape
             layers.append(np.zeros((depth, rows * columns), np.min_scalar_type(max(values))))
         for plane, pixels in pieces:
