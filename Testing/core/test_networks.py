@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from fractmorph import InputError, networks
+from fractmorph.networks.convolution import VolumeConv3d
 from tensors import noise, scrambled
 
 
@@ -24,6 +25,15 @@ def test_flat_images_give_finite_gradients(bfloat16):
         displacement = network(*torch.zeros(2, 1, 1, 2, 16, 16))
     displacement.square().mean().backward()
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
+
+
+@pytest.mark.parametrize(("shape", "stride"), [((2, 2, 8, 8), 1), ((2, 4, 1, 8), 2), ((1, 3, 9, 1), 2)])
+def test_thin_maps_have_true_gradients_in_bfloat16(shape, stride):
+    layer, x, gradients = VolumeConv3d(32, 32, stride), noise(*shape, 32), []
+    for bfloat16 in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            gradients += torch.autograd.grad(layer(x).float().square().sum(), layer.weight)
+    torch.testing.assert_close(*gradients, atol=0.02 * gradients[0].abs().max(), rtol=0)
 
 
 def test_an_unknown_architecture_is_refused_with_the_choices():

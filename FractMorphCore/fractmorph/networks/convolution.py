@@ -11,10 +11,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .precision import accurate_type, full_precision
 from .slabs import Slices, by_slabs
 
 # Up to this C x D x H, torch takes its slow CPU kernel for a single volume.
 _SMALL = 20480
+
+
+def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[int], padding: Sequence[int]) -> Tensor:
+    """Torch's 2D or 3D convolution, with its channels first.
+
+    In bfloat16 on a CPU, torch gives wrong or infinite gradients for the weights if a map is thinner than the kernel.
+    """
+    convolve = functional.conv3d if x.ndim == 5 else functional.conv2d
+    is_thin = any(size < reach for size, reach in zip(x.shape[2:], weight.shape[2:], strict=True))
+    if is_thin and x.is_cpu and torch.is_grad_enabled():
+        with full_precision():
+            return convolve(x.to(accurate_type(x)), weight, bias, stride, padding)
+    return convolve(x, weight, bias, stride, padding)
 
 
 def _slicewise(x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[int]) -> Tensor:
@@ -24,14 +38,14 @@ def _slicewise(x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[
         count = padded.shape[1] - depth + 1
         x = torch.cat([padded[:, k : k + count : stride[0]] for k in range(depth)], -1)
     weight = weight.transpose(1, 2).flatten(1, 2).contiguous(memory_format=torch.channels_last)
-    result = functional.conv2d(x.flatten(0, 1).movedim(-1, 1), weight, bias, stride[1:], margins[1:])
+    result = _convolve(x.flatten(0, 1).movedim(-1, 1), weight, bias, stride[1:], margins[1:])
     return result.movedim(1, -1).unflatten(0, x.shape[:2])
 
 
 def _padded_convolution(x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[int]) -> Tensor:
     if x.is_cpu and len(x) == 1 and x[0, :, :, 0].numel() <= _SMALL:
         return _slicewise(x, weight, bias, stride)
-    return functional.conv3d(x.contiguous().movedim(-1, 1), weight, bias, stride, padding=1).movedim(1, -1)
+    return _convolve(x.contiguous().movedim(-1, 1), weight, bias, stride, (1, 1, 1)).movedim(1, -1)
 
 
 def convolved(slices: Slices, depth: int, weight: Tensor, bias: Tensor | None = None) -> Slices:

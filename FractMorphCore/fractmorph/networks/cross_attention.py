@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..errors import InputError
+from .convolution import VolumeConv3d
 from .fractional import from_parts, to_parts
 from .normalising import VolumeGroupNorm
 
@@ -27,13 +28,13 @@ class _Branches(nn.Module):
         if not (local or oblique or spectral or log_magnitude or skip):
             raise InputError("With every branch and the skip switched off, attention sees nothing. Keep one on.")
         self.skip = skip
-        self.local = nn.Conv3d(width, width, 3, padding=1) if local else None
+        self.local = VolumeConv3d(width, width) if local else None
         self.oblique = nn.Linear(2 * width, 2 * width) if oblique else None
         self.spectral = nn.Linear(2 * width, 2 * width) if spectral else None
         self.log_magnitude = nn.Linear(width, width) if log_magnitude else None
 
     def at_0(self, x: Tensor) -> Tensor | None:
-        return None if self.local is None else self.local(x.movedim(-1, 1)).relu().movedim(1, -1)
+        return None if self.local is None else self.local(x).relu()
 
     def at_45(self, x: Tensor) -> Tensor | None:
         return None if self.oblique is None else from_parts(self.oblique(to_parts(x, 0.5)).relu(), 0.5)
