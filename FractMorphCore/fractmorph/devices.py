@@ -12,17 +12,35 @@ from .errors import InputError
 T = TypeVar("T")
 
 _GPU_IS_FULL = ("CUDA error: out of memory", "_STATUS_ALLOC_FAILED")
+_UNSUPPORTED_GPU = "This installation of torch cannot run on this GPU"
 
 
 def choose_device(choice: str) -> torch.device:
     """'auto' is CUDA if torch can use it, and else the CPU."""
     if choice == "cpu":
         return torch.device("cpu")
-    if torch.cuda.is_available():
+    if torch.cuda.is_available() and _gpu_runs_kernels():
         return torch.device("cuda")
     if choice == "cuda":
-        raise InputError("This installation of torch finds no CUDA GPU. Set the device to auto or cpu.")
+        fault = _UNSUPPORTED_GPU if torch.cuda.is_available() else "This installation of torch finds no CUDA GPU"
+        raise InputError(f"{fault}. Set the device to auto or cpu.")
     return torch.device("cpu")
+
+
+def notes_on_device(choice: str) -> list[str]:
+    """Says so if 'auto' passes over a GPU."""
+    if choice == "auto" and torch.cuda.is_available() and not _gpu_runs_kernels():
+        return [f"{_UNSUPPORTED_GPU}, so the CPU was used. To use the GPU, install a build of torch that supports it."]
+    return []
+
+
+def _gpu_runs_kernels() -> bool:
+    """Torch finds any card that the driver does, even one that is too old or too new for the kernels in its build."""
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        return gpu_is_full(error)
+    return True
 
 
 def gpu_is_full(error: RuntimeError) -> bool:
@@ -33,7 +51,7 @@ def gpu_is_full(error: RuntimeError) -> bool:
 def on_device_or_cpu(choice: str, work: Callable[[torch.device, list[str]], T]) -> T:
     """Work on the chosen device, and again on the CPU if the GPU runs out of memory, with a note that says so."""
     try:
-        return work(choose_device(choice), [])
+        return work(choose_device(choice), notes_on_device(choice))
     except RuntimeError as error:
         if not gpu_is_full(error):
             raise

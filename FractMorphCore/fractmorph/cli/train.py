@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ..devices import notes_on_device
 from ..training.loop import curves_path, train
 from . import terminal
 from .models import describe
@@ -15,6 +16,7 @@ def run(cases: Path, output: Path, **flags: Any) -> None:
     if os.environ.get("RANK", "0") != "0":
         train(cases, output, **flags)
         return
+    terminal.note(notes_on_device(flags.get("device", "auto")))
     with terminal.progress_bar(log_seconds=60) as bar:
         card = train(cases, output, progress=bar, **flags)
     describe(card)
