@@ -64,7 +64,21 @@ def apply(
     pull = mapping if to == "fixed" else mapping.inverse()
     background = 0 if isinstance(content, Segmentation) else outside
     layers = _warped(pull, layers, grid, background, interpolation == "cubic", reference_notes)
+    if isinstance(content, Segmentation):
+        return _with_losses_noted(replace(content, layers=layers), content)
     return layers[0] if isinstance(content, Volume) else replace(content, layers=layers)
+
+
+def _with_losses_noted(carried: Segmentation, source: Segmentation) -> Segmentation:
+    """A small structure can fall between the voxels of the new grid, or beyond it."""
+    before, after = ([set(layer.values()) for layer in side.layers] for side in (source, carried))
+    gone = [old - new for old, new in zip(before, after, strict=True)]
+    lost = [segment.title for segment in source.segments if segment.value in gone[segment.layer]]
+    if not lost:
+        return carried
+    first, *others = carried.layers
+    note = f"These segments of {source.name} land on no voxel of the output, and are now empty: {', '.join(lost)}."
+    return replace(carried, layers=(replace(first, notes=(*first.notes, note)), *others))
 
 
 def _warped(

@@ -193,7 +193,7 @@ REFUSED = {
     "lack their positions": lambda folder: write_ct(SCAN, folder, ImagePositionPatient=None),
     "size of its pixels": lambda folder: write_ct(SCAN, folder, PixelSpacing=None),
     "65535 × 65535 × 9": lambda folder: write_ct(SCAN, folder, Rows=65535, Columns=65535),
-    "the limit is 200,000": lambda folder: write_ct(SCAN, folder, slices=[0], NumberOfFrames=10**9),
+    "the limit is 200,000": lambda folder: write_ct(SCAN, folder, slices=[0], NumberOfFrames=10**6),
     "missing slices over 87 mm": lambda folder: write_enhanced(
         folder / "a", GRID, [(k, SCAN.array[0], 5, 1) for k in (0, 1, 2, 30, 31)]
     ),
@@ -231,6 +231,42 @@ def test_a_dose_is_in_gray_and_in_its_place(tmp_path, offsets_mm, absolute):
     np.testing.assert_allclose(index, np.rint(index), atol=1e-3)
     np.testing.assert_allclose(dose.array[tuple(np.rint(index).astype(int).T)].T, gray, atol=1e-5)
     assert dose.array.max() == 60
+
+
+def test_a_feet_first_dose_whose_offsets_are_z_is_not_mirrored(tmp_path):
+    grid = phantom_grid((4, 11, 13), turn=np.diag([-1, 1, -1]))
+    heights_mm = grid.points()[:, 0, 0, 2]
+    dose = io.read_volume(write_dose(tmp_path / "RD.dcm", grid, ramp(grid.points()) / 100, heights_mm))
+    np.testing.assert_allclose(dose.array, ramp(dose.grid.points()) / 100, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("keyword", "values", "others", "seconds"),
+    [
+        ("TriggerTime", [0, 40, 80], {}, 0.04),
+        ("FrameReferenceTime", [5000, 15000, 25000], {}, 10),
+        ("AcquisitionTime", ["235958.5", "000001", "000003.5"], {}, 2.5),
+        ("InstanceNumber", [1, 2, 3], {"ScanningSequence": ["EP", "GR"], "RepetitionTime": 3000}, 3),
+        ("InstanceNumber", [1, 2, 3], {"ScanningSequence": "GR", "RepetitionTime": 5}, 1),
+    ],
+)
+def test_a_carried_series_keeps_the_time_between_its_frames(tmp_path, keyword, values, others, seconds):
+    for number, value in enumerate(values):
+        write_ct(SCAN, tmp_path / str(number), slices=[0, 1], AcquisitionNumber=number, **{keyword: value}, **others)
+    assert fractmorph.apply(Transform(), tmp_path).frame_interval == pytest.approx(seconds)
+
+
+def test_a_real_fmri_series_keeps_its_repetition_time(data):
+    series = data / "dicom" / "vendors" / "philips_enhanced" / "fmri" / "001"
+    assert fractmorph.apply(Transform(), series).frame_interval == 3
+
+
+@pytest.mark.parametrize(("rows", "message"), [(11, "too small for its 150,000 frames"), (600, "13 × 600 × 150000")])
+def test_a_file_that_claims_too_many_frames_is_refused_before_they_are_placed(tmp_path, monkeypatch, rows, message):
+    path = write_dose(tmp_path / "RD.dcm", GRID, SCAN.array / 99, NumberOfFrames=150_000, Rows=rows)
+    monkeypatch.setattr("fractmorph.io.dicom.stacks.Stack.of", lambda *_: pytest.fail("The frames were placed."))
+    with pytest.raises(InputError, match=message):
+        io.read_volume(path)
 
 
 def test_a_relative_dose_says_so(tmp_path):

@@ -9,8 +9,9 @@ import pytest
 from matplotlib.path import Path as Polygon
 
 from dicom_objects import ring, write_ct, write_seg, write_structure_set
-from fractmorph import InputError, io, limits
+from fractmorph import InputError, apply, evaluate, io, limits
 from fractmorph.io.dicom.polygons import filled
+from fractmorph.registration.inputs import Inputs
 from fractmorph.spatial import Transform, Volume
 from phantoms import oblique_grid, phantom_grid, restored
 
@@ -197,3 +198,47 @@ def test_a_seg_on_another_grid_than_its_images_keeps_every_voxel(tmp_path, step)
     mask = np.random.default_rng(0).random(grid.shape) < 0.5
     write_seg(write_ct(BLANK, tmp_path) / "seg.dcm", grid, {"A": mask})
     np.testing.assert_array_equal(masks_of(io.read_segmentation(tmp_path), grid)["A"], mask)
+
+
+@pytest.mark.parametrize("kind", ["structure set", "segmentation"])
+def test_structures_of_another_study_are_refused(tmp_path, kind):
+    own = write_ct(BLANK, tmp_path / "own")
+    other = write_ct(BLANK, tmp_path / "other", series=2, FrameOfReferenceUID="1.2.3")
+    if kind == "structure set":
+        write_structure_set(own / "labels.dcm", {"GTV": rings([3, 4], MIDDLE, 8)})
+    else:
+        write_seg(own / "labels.dcm", GRID, {"GTV": disc([3, 4], MIDDLE, 8)})
+    assert Inputs.read(other, own, moving_labels=own).moving_labels.segments[0].name == "GTV"
+    for given in ({"moving_labels": own}, {"moving_mask": own}):
+        with pytest.raises(InputError, match="another DICOM frame of reference"):
+            Inputs.read(own, other, **given)
+    with pytest.raises(InputError, match="another DICOM frame of reference"):
+        evaluate(own, own, fixed=own, moving=other)
+    io.write_segmentation(io.read_segmentation(own), tmp_path / "RS.seg.nrrd")
+    assert evaluate(own, tmp_path / "RS.seg.nrrd", fixed=own, moving=other).mean("dice_after") == 1
+
+
+def test_a_structure_set_that_ends_between_two_structures_is_refused(tmp_path):
+    path = write_structure_set(tmp_path / "RS.dcm", {"A": rings([3, 4], MIDDLE, 8), "B": rings([3], MIDDLE, 4)})
+    whole = path.read_bytes()
+    # A structure's contours begin with 8 bytes for their item, and then the tag of their colour.
+    path.write_bytes(whole[: whole.rindex(b"\x06\x30\x2a\x00") - 8])
+    with pytest.raises(InputError, match="cut short"):
+        io.read_segmentation(path, image_grid=GRID)
+
+
+def test_scores_come_with_the_notes_on_reading_and_use_both_images(tmp_path):
+    path = write_structure_set(tmp_path / "RS.dcm", {"GTV": rings([3, 4, 5], MIDDLE, 8)})
+    assert "are not all beside it" in evaluate(path, path).remarks()[-1]
+    scores = evaluate(path, path, fixed=GRID, moving=GRID)
+    assert scores.notes == []
+    assert scores.mean("dice_after") == 1
+
+
+def test_a_structure_that_is_lost_on_the_reference_is_named(tmp_path):
+    write_ct(BLANK, tmp_path)
+    structures = {"GTV": rings([3, 4], MIDDLE, 8), "Lens": rings([9], MIDDLE, 2), "Undrawn": []}
+    path = write_structure_set(tmp_path / "RS.dcm", structures)
+    (note,) = apply(Transform(), path, reference=GRID.region(0, (6, 37, 41))).notes
+    assert note.endswith("are now empty: Lens.")
+    assert not apply(Transform(), path, reference=GRID).notes

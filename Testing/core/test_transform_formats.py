@@ -212,6 +212,22 @@ def test_niftyregs_fields_of_positions_and_of_displacements(kind):
     np.testing.assert_allclose(io.read_transform(name).unmap_points(ends[inner]), NODES[inner], atol=0.05)
 
 
+@pytest.mark.parametrize("signs", [RAS, 1])
+def test_a_field_of_positions_that_does_not_say_so_is_not_taken_for_displacements(signs):
+    name = save_nifti("f.nii", (bend(NODES) * signs)[..., None, :], intent_code=1007)
+    with pytest.raises(InputError, match="seems to hold positions"):
+        io.read_transform(name)
+    assert_maps(name, NODES + bend(NODES) * signs, NODES, format="itk")
+
+
+@pytest.mark.parametrize("format", ["fsl", "niftyreg"])
+def test_a_field_is_not_read_as_itks_against_the_format_that_was_given(format):
+    name = save_nifti("f.nii", (bend(NODES) - NODES)[..., None, :], intent_code=1007)
+    with pytest.raises(InputError, match=f"not a field as the format {format} stores"):
+        io.read_transform(name, format=format, moving=name)
+    assert_maps([name, Transform()], bend(NODES), NODES, format=format)
+
+
 def test_niftyregs_control_points_reach_the_first_voxels():
     knots = GRID.region(-5, (7, 8, 8), 5)
     positions = apply_matrix(POSE, bend(knots.points()))
@@ -273,6 +289,7 @@ def test_flirt_and_fnirt_are_converted_with_their_images(left_handed):
         ("a.nii", {"intent_code": 2006}, "FSL's FNIRT.*--moving"),
         ("a.nii", {"intent_code": 2007}, "coefficients from FSL's FNIRT"),
         ("a.nii", {"intent_code": 1007, "intent_name": "NREG_TRANS", "intent_p1": 5}, "velocity field.*NiftyReg"),
+        ("a.nii", {"intent_code": 1007, "intent_name": "NREG_CPP_FILE"}, "kind of grid from NiftyReg"),
         ("a.nii", {"intent_code": 1007, "intent_name": "Mapping"}, "SPM"),
     ],
 )

@@ -75,6 +75,8 @@ class Scores:
     hd95: str = "larger"
     labels_steered: bool = False
     landmarks_steered: bool = False
+    notes: list[str] = field(default_factory=list)
+    """What reading the files that were scored involved."""
 
     def mean(self, column: str) -> float:
         """Of a column over the segments. Misses count; segments that are empty on both sides do not."""
@@ -131,7 +133,7 @@ class Scores:
                 f"Folds: {jacobian.folds_pct:.3g}% of voxels. Jacobian determinant from {jacobian.minimum:.2f} to "
                 f"{jacobian.maximum:.2f}; SD of its logarithm {jacobian.sd_log:.2f}."
             )
-        return lines
+        return lines + [f"Note: {note}" for note in self.notes]
 
     def unpaired_remarks(self) -> list[str]:
         if not self.unpaired:

@@ -10,7 +10,7 @@ import numpy as np
 from .. import io
 from ..errors import InputError
 from ..settings import HD95_DEFINITIONS
-from ..spatial import Grid, Landmarks, Segmentation, Transform, jacobian_determinant
+from ..spatial import Grid, Image, Landmarks, Segmentation, Transform, jacobian_determinant
 from ..spatial.landmarks import pair_landmarks
 from .overlap import Shapes, agreement, dice
 from .pairing import pair_segments
@@ -34,8 +34,9 @@ def evaluate(
     """Score a fixed-to-moving transform against labels, landmarks or both, before and after.
 
     Labels and folds are measured on the grid of the `fixed` image, or else of the fixed labels. The `moving` image
-    is needed only for landmarks in voxel indices. `hd95` is 'larger' or 'slicerrt'. A caller that has pulled the
-    moving labels through the transform onto that grid already can save time by giving them as `warped_labels`.
+    serves only DICOM structures, FSL's transforms and landmarks in voxel indices. `hd95` is 'larger' or 'slicerrt'.
+    A caller that has pulled the moving labels through the transform onto that grid already can save time by giving
+    them as `warped_labels`.
     """
     if hd95 not in HD95_DEFINITIONS:
         raise InputError(f"The definition of HD95 must be one of {', '.join(HD95_DEFINITIONS)}, not {hd95!r}.")
@@ -44,11 +45,15 @@ def evaluate(
     if fixed_labels is None and fixed_landmarks is None and fixed is None:
         raise InputError("There is nothing to score. Give labels, landmarks or the fixed image.")
     mapping = Transform() if transform is None else io.read_transform(transform, fixed=fixed, moving=moving)
-    grid = None if fixed is None else io.read_grid(fixed)
+    grid, notes = _grid_and_notes(fixed)
+    moving_grid, moving_notes = _grid_and_notes(moving)
+    notes += moving_notes
     scores, region = Scores(hd95=hd95), None
     if fixed_labels is not None:
         targets = io.read_segmentation(fixed_labels, "the fixed labels", grid)
-        sources = io.read_segmentation(moving_labels, "the moving labels")
+        sources = io.read_segmentation(moving_labels, "the moving labels", moving_grid)
+        for given, read in ((fixed_labels, targets), (moving_labels, sources)):
+            notes += [] if given is read else read.notes
         grid = grid or targets.grid
         io.check_lie_on(targets, grid, "the fixed image", may_be_empty=True)
         on_grid = Transform().warp_segmentation(targets, grid)
@@ -58,11 +63,17 @@ def evaluate(
         scores, region = _score_labels(on_grid, sources, warped, hd95)
     if fixed_landmarks is not None:
         starts = io.read_landmarks(fixed_landmarks, "the fixed landmarks", grid)
-        ends = io.read_landmarks(
-            moving_landmarks, "the moving landmarks", None if moving is None else io.read_grid(moving)
-        )
+        ends = io.read_landmarks(moving_landmarks, "the moving landmarks", moving_grid)
         scores = replace(scores, landmarks=score_landmarks(starts, ends, mapping.map_points))
-    return scores if grid is None else replace(scores, jacobian=_score_jacobian(mapping, grid, region))
+    jacobian = None if grid is None else _score_jacobian(mapping, grid, region)
+    return replace(scores, jacobian=jacobian, notes=list(dict.fromkeys(notes)))
+
+
+def _grid_and_notes(image: io.ImageSource | Grid | None) -> tuple[Grid | None, list[str]]:
+    """Whoever has read an image already has also shown its notes."""
+    if image is None:
+        return None, []
+    return (image.grid, []) if isinstance(image, Image) else io.read_reference(image)
 
 
 def both_or_neither(fixed: object, moving: object, what: str) -> None:

@@ -27,7 +27,7 @@ _SAMPLED_VOXELS = 500_000
 
 
 def read_segmentation(source: LabelsSource, name: str = "the labels", image_grid: Grid | None = None) -> Segmentation:
-    """`image_grid` is that of the scan that they belong to. Only DICOM contours have a use for it."""
+    """`image_grid` is that of the scan that they belong to. Only DICOM structures have a use for it."""
     if isinstance(source, Segmentation):
         return source
     if isinstance(source, str | os.PathLike) and str(source).lower().endswith(".nrrd") and Path(source).is_file():

@@ -48,7 +48,7 @@ def read_transform(
     if not links:
         raise InputError("The list of transforms is empty. Give at least one.")
     # Within a chain, the two images need not be those that any one of its transforms was made for.
-    hints = Hints(format, fixed, moving) if len(links) == 1 else Hints(format)
+    hints = Hints(format, fixed, moving) if len(links) == 1 else Hints(format, is_in_chain=True)
     parts = [_read_link(links, place, hints) for place in range(len(links))]
     if len({part.dimension for part in parts if part.steps}) > 1:
         raise InputError("The chain has both 2D and 3D transforms. Give only one kind.")

@@ -38,6 +38,8 @@ class Grid:
     index_to_world: np.ndarray
     dimension: int = 3
     """2 for the grid of a 2D image, which is held as one slice in the plane z = 0."""
+    frame_of_reference: str = ""
+    """DICOM's UID for the world that it lies in, if it was read from a file that states one."""
 
     def __post_init__(self) -> None:
         matrix = np.array(self.index_to_world, np.float64)

@@ -12,6 +12,7 @@ from ..limits import MAX_MODEL_LABELS
 from ..progress import Progress
 from ..registration.intensities import Scan, prepare
 from ..spatial import LabelMap, Segmentation, Transform
+from ..spatial.grid import Grid
 from .label_names import renumbered, values_by_name
 from .sources import Listing, Member
 
@@ -36,13 +37,14 @@ def read_subjects(
     scans, segmentations, faults = {}, {}, list(listing.faults)
     for done, member in enumerate(members):
         progress.report(done / len(members))
-        scan = None
+        scan, grid = None, None
         try:
-            scan = prepare(io.read_volume(member.image))
+            volume = io.read_volume(member.image)
+            scan, grid = prepare(volume), volume.grid
         except InputError as error:
             faults.append(str(error))
         try:
-            segmentation = _read_labels(member, scan) if labels else None
+            segmentation = _read_labels(member, scan, grid) if labels else None
         except InputError as error:
             faults.append(str(error))
         if scan and not faults:
@@ -76,14 +78,14 @@ def label_values(subjects: dict[Member, Subject]) -> list[int]:
     return values
 
 
-def _read_labels(member: Member, scan: Scan | None) -> Segmentation | None:
-    """On the scan's grid."""
+def _read_labels(member: Member, scan: Scan | None, image_grid: Grid | None) -> Segmentation | None:
+    """On the scan's grid. `image_grid` is that of its file, on which DICOM contours were drawn."""
     if member.labels is None:
         raise InputError(
             f"{member.image} has no labels, as other scans do. "
             "Add them (for an atlas, with --atlas-labels), or train without labels."
         )
-    labels = io.read_segmentation(member.labels)
+    labels = io.read_segmentation(member.labels, image_grid=image_grid)
     if len(labels.layers) > 1:
         raise InputError(f"The segments of {member.labels} overlap. Training needs a plain label map.")
     if scan is None:

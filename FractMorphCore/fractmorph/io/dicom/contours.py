@@ -17,7 +17,7 @@ from ..voxels import Voxels
 from .headers import Header, numbers, text
 from .polygons import filled_with_holes, normal_of
 from .stacks import gaps_to_hold
-from .structures import MARGIN_MM, Canvas, Structure, canvas_of_images, check_count, layered
+from .structures import MARGIN_MM, Canvas, Structure, canvas_of_images, check_count, check_frame_of_reference, layered
 
 _SAME_PLANE_MM = 0.05
 _THICKEST_SLICE_MM = 12
@@ -32,11 +32,15 @@ class _Contour:
 
 def read_structure_set(header: Header, name: str, image_grid: Grid | None = None) -> Voxels:
     """On the grid of the images that it was drawn on, if they lie near it; else on `image_grid`, or one of its own."""
+    if header.is_cut_short():
+        raise InputError(f"{header.path} is damaged: it is cut short, and has lost contours. Export it again.")
     listed = header.get("StructureSetROISequence")
     regions = {int(region.ROINumber): text(region.get("ROIName")) for region in listed}
     check_count(len(regions), name)
-    if len({region.get("ReferencedFrameOfReferenceUID") or "" for region in listed} - {""}) > 1:
+    drawn_in = {text(region.get("ReferencedFrameOfReferenceUID")) for region in listed} - {""}
+    if len(drawn_in) > 1:
         raise InputError(f"The structures of {name} lie in several frames of reference. Export those of one scan.")
+    check_frame_of_reference(next(iter(drawn_in), ""), image_grid, name)
     contours: dict[int, list[_Contour]] = {number: [] for number in regions}
     colours, has_contours = {}, set()
     for item in header.get("ROIContourSequence"):

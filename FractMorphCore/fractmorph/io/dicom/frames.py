@@ -14,7 +14,8 @@ from ...errors import InputError
 from .headers import Header, number, numbers, text
 
 _AXIAL = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
-_COSINE_TOLERANCE = 1e-3
+_COSINE_TOLERANCE, _ROUNDING_MM = 1e-3, 0.1
+_ITEM_HEADER_BYTES = 8
 # Each is the functional group that holds an attribute in an enhanced file, and the attribute. The first counts most.
 _TIMES = (
     ("FrameContentSequence", "TemporalPositionIndex"),
@@ -120,9 +121,11 @@ class Frame:
         """From the first frame, in a multi-frame file that gives one position for all."""
         header = self.header
         if is_dose(header):
-            # The offsets start either at zero or at the first frame's z (C.8.8.3.2).
+            # The offsets either start at zero and run along the normal, or are the frames' z (C.8.8.3.2).
             offsets = header.get("GridFrameOffsetVector")
-            return float(offsets[self.index]) - float(offsets[0])
+            first_mm, own_mm = float(offsets[0]), float(offsets[self.index])
+            are_z = first_mm != 0 and abs(first_mm - self._stated_position[2]) < _ROUNDING_MM
+            return first_mm - own_mm if are_z and self.normal[2] < 0 else own_mm - first_mm
         if "SliceVector" in header:
             # Only in nuclear medicine does the sign of the spacing give the direction (C.8.4.15).
             slices = header.get("SliceVector")
@@ -173,4 +176,14 @@ def frames_of(header: Header) -> list[Frame]:
     count = frame_count(header)
     if count > limits.MAX_DICOM_IMAGES:
         raise InputError(f"There are {count:,} frames in {header.path}; the limit is {limits.MAX_DICOM_IMAGES:,}.")
+    if count > 1 and count * _least_frame_bytes(header) > header.path.stat().st_size:
+        raise InputError(f"{header.path} is damaged or cut short: it is too small for its {count:,} frames.")
     return [Frame(header, index) for index in range(count)]
+
+
+def _least_frame_bytes(header: Header) -> int:
+    if header.syntax.is_deflated:
+        return 0
+    if header.syntax.is_encapsulated:
+        return _ITEM_HEADER_BYTES
+    return header.get("Rows") * header.get("Columns") * header.get("BitsAllocated") // 8

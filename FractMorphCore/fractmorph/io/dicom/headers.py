@@ -26,6 +26,7 @@ from . import is_dicom
 # Longer values, the pixels above all, are read only when they are asked for.
 _DEFERRED_BYTES = 2048
 _META_GROUP = 2
+_UNDEFINED_LENGTH = 0xFFFFFFFF
 _SUFFIXES = (".dcm", ".ima")
 
 
@@ -67,6 +68,14 @@ class Header:
 
     def __contains__(self, keyword: str) -> bool:
         return _tag(keyword) in self._elements
+
+    def is_cut_short(self) -> bool:
+        """Whether the file ends within a value of a stated length. pydicom would return what there is of it."""
+        if self.syntax.is_deflated:
+            return False
+        raw = (element for element in self._elements.values() if isinstance(element, RawDataElement))
+        ends = [element.value_tell + element.length for element in raw if element.length != _UNDEFINED_LENGTH]
+        return max(ends, default=0) > self.path.stat().st_size
 
     def element(self, keyword: str) -> Any:
         """As pydicom found it, with its length and its place in the file."""

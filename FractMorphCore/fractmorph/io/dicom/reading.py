@@ -28,7 +28,7 @@ def read_dicom(path: Path, *, labels: bool = False, image_grid: Grid | None = No
         if series.kind == STRUCTURE_SET:
             return read_structure_set(series.first, str(path), image_grid)
         if series.kind == SEGMENTATION:
-            return read_seg(series.first, str(path))
+            return read_seg(series.first, str(path), image_grid)
         voxels = read_scan(series, path)
     if labels and path.is_dir() and len(np.unique(voxels.array[len(voxels.array) // 2])) > _MOST_LABELS_IN_A_SLICE:
         raise InputError(f"The folder {path} holds no readable structure set or segmentation. Give the labels' file.")

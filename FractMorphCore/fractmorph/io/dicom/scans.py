@@ -16,6 +16,7 @@ from .headers import Header, text
 from .pixels import is_colour, pixels_of
 from .stacks import Stack
 from .study import IMAGE, Series, choices, series_at, series_in
+from .timing import frame_interval
 
 # A gap is too wide to interpolate across if it exceeds both a distance and a number of usual gaps.
 _HOLE_MM, _HOLE_GAPS = 20, 4
@@ -136,7 +137,15 @@ def _voxels(stack: Stack, notes: list[str]) -> Voxels:
         notes.append(f"{stack.name} states no pixel size. 1 mm was used.")
     if is_dose(first.header) and text(first.header.get("DoseUnits")).upper() != "GY":
         notes.append(f"The dose {stack.name} is in relative units, not in Gy.")
-    return Voxels(array, stack.grid, stack.name, notes, has_channels=has_channels, is_dose=is_dose(first.header))
+    return Voxels(
+        array,
+        replace(stack.grid, frame_of_reference=text(first.header.get("FrameOfReferenceUID"))),
+        stack.name,
+        notes,
+        has_channels=has_channels,
+        frame_interval=frame_interval(stack.places[0]),
+        is_dose=is_dose(first.header),
+    )
 
 
 def _values(stack: Stack, has_channels: bool) -> np.ndarray:

@@ -18,11 +18,12 @@ from .frames import Frame, frames_of
 from .headers import Header, number, numbers, text
 from .pixels import frame_reader
 from .stacks import Stack
-from .structures import MARGIN_MM, Canvas, Structure, canvas_of_images, check_count, layered
+from .structures import MARGIN_MM, Canvas, Structure, canvas_of_images, check_count, check_frame_of_reference, layered
 
 
-def read_seg(header: Header, name: str) -> Voxels:
+def read_seg(header: Header, name: str, image_grid: Grid | None = None) -> Voxels:
     """On the grid of its images, if they lie near it and have its pixels; else on a grid of its own."""
+    check_frame_of_reference(text(header.get("FrameOfReferenceUID")), image_grid, name)
     check_count(len(header.get("SegmentSequence")), name)
     frames = frames_of(header)
     if not all(frame.is_placed and frame.has_pixel_size for frame in frames):

@@ -67,6 +67,15 @@ def canvas_of_images(file: Path, series_uids: set[str]) -> Canvas | None:
     return None
 
 
+def check_frame_of_reference(drawn_in: str, image_grid: Grid | None, name: str) -> None:
+    """Two studies of one patient have much the same coordinates, so where structures lie cannot tell them apart."""
+    if drawn_in and image_grid and image_grid.frame_of_reference not in ("", drawn_in):
+        raise InputError(
+            f"{name} was drawn in another DICOM frame of reference than the scan that it is given with. "
+            "Give that scan's own structures, or carry these over to it with `fractmorph apply`."
+        )
+
+
 def check_count(structures: int, name: str) -> None:
     if structures > limits.MAX_SEGMENTS:
         raise InputError(f"There are over {limits.MAX_SEGMENTS:,} structures in {name}. Export fewer.")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...errors import InputError
+from ...limits import check_size
 from .frames import Frame, frame_count, frames_of
 from .headers import Header, files_in, number, read_headers, text, undamaged
 from .pixels import PIXEL_KEYWORDS
@@ -35,6 +36,8 @@ class Series:
         return self.frames[0].header
 
     def all_frames(self) -> list[Frame]:
+        # Before any frame is placed, since placing many takes seconds.
+        check_size((*self.frames[0].shape[::-1], self.image_count), str(self.first.path))
         return [frame for first in self.frames for frame in (first, *frames_of(first.header)[1:])]
 
     @property

@@ -42,6 +42,8 @@ class Hints:
     format: str | None = None
     fixed: ImageSource | None = None
     moving: ImageSource | None = None
+    is_in_chain: bool = False
+    """Then the format may be meant for another of the chain's files."""
 
 
 def is_elastix_file(path: Path) -> bool:
@@ -71,6 +73,16 @@ def read_transform_file(path: Path, hints: Hints) -> Transform:
         return itk_files.read_itk_matlab(path)
     if suffix in _TEXT_SUFFIXES:
         raise InputError(f"{path} is not a whole transform from ITK, ANTs, elastix, FSL or NiftyReg.")
+    return _read_field(path, hints)
+
+
+def _read_field(path: Path, hints: Hints) -> Transform:
+    """One that does not say whose it is."""
+    if hints.format in ("fsl", "niftyreg") and not hints.is_in_chain:
+        raise InputError(
+            f"{path} is not a field as the format {hints.format} stores them. "
+            "Give the file that the program wrote; or, for a field from ITK or ANTs, leave out --format."
+        )
     return read_itk_field(path, is_declared=hints.format == "itk")
 
 
@@ -133,4 +145,4 @@ def _read_nifti(path: Path, hints: Hints) -> Transform:
             return fsl.read_fnirt(path, image, hints.moving)
         if image.header["intent_name"] == b"Mapping" or image.header["descrip"].item().startswith(b"Deformation"):
             raise _unconvertible(path, "a deformation field from SPM")
-    return read_itk_field(path, is_declared=hints.format == "itk")
+    return _read_field(path, hints)

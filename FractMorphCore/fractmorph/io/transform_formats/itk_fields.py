@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import InputError
-from ...spatial import DisplacementField, Transform, jacobian_determinant, planar
+from ...spatial import DisplacementField, Grid, Transform, jacobian_determinant, planar
 from ..images import Voxels, read_voxels
 
 _NRRD_HEADER_BYTES = 1 << 14
-_SAMPLED_NODES = 100_000
+_SAMPLED_NODES, _SAMPLED_NODES_PER_AXIS = 100_000, 16
 _ALIKE_CORRELATION, _MOST_FOLDED_SHARE = 0.5, 0.2
+_POSITION_SPREAD = 0.25
 
 
 def read_itk_field(path: Path, *, is_declared: bool) -> Transform:
@@ -31,7 +32,23 @@ def read_itk_field(path: Path, *, is_declared: bool) -> Transform:
             f"{path} is an image of {dimension} frames, not a displacement field as ITK saves them. If it is a field "
             "from FSL, add --format fsl; if it holds displacements in LPS mm, add --format itk."
         )
+    if not is_declared and _holds_positions(vectors_mm, voxels.grid):
+        raise InputError(
+            f"{path} seems to hold positions, as NiftyReg's and SPM's deformation fields do, and not displacements. "
+            "Give the file that the program wrote; or, if it does hold displacements in LPS mm, add --format itk."
+        )
     return transform
+
+
+def _holds_positions(vectors_mm: np.ndarray, grid: Grid) -> bool:
+    """Whether the vectors follow their nodes' own positions, in LPS or RAS. As motion, that doubles or collapses."""
+    strides = np.array(grid.shape) // _SAMPLED_NODES_PER_AXIS + 1
+    vectors = vectors_mm[:: strides[0], :: strides[1], :: strides[2]]
+    nodes = grid.region(0, vectors.shape[:3], strides).points()
+    if not np.isfinite(vectors).all():
+        return False
+    spreads = [(vectors - nodes * signs).std((0, 1, 2)).sum() for signs in ((1, 1, 1), (-1, -1, 1))]
+    return bool(min(spreads) < _POSITION_SPREAD * nodes.std((0, 1, 2)).sum())
 
 
 def _holds_vectors(path: Path, voxels: Voxels) -> bool:

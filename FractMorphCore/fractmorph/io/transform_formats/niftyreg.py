@@ -19,7 +19,11 @@ _POSITIONS, _DISPLACEMENTS, _CUBIC_SPLINE = 0, 1, 2
 
 
 def is_niftyreg(header: Any) -> bool:
-    return header["intent_name"].item().split(b"\0")[0] == b"NREG_TRANS"
+    return _intent_name(header).startswith(b"NREG_")
+
+
+def _intent_name(header: Any) -> bytes:
+    return header["intent_name"].item().split(b"\0")[0]
 
 
 def read_niftyreg_matrix(matrix: np.ndarray, fixed: ImageSource | None, moving: ImageSource | None) -> Transform:
@@ -27,7 +31,8 @@ def read_niftyreg_matrix(matrix: np.ndarray, fixed: ImageSource | None, moving: 
 
 
 def read_niftyreg_image(path: Path, image: Any, moving: ImageSource | None) -> Transform:
-    kind = image.header["intent_p1"]
+    # Version 1.3 has other names, and does not state the kind.
+    kind = image.header["intent_p1"] if _intent_name(image.header) == b"NREG_TRANS" else None
     # In the extensions of a control point grid, NiftyReg keeps further matrices to apply.
     is_plain_spline = kind == _CUBIC_SPLINE and not image.header.extensions and min(image.shape[:3]) > 3
     if kind not in (_POSITIONS, _DISPLACEMENTS) and not is_plain_spline:
