@@ -269,6 +269,20 @@ def test_a_file_that_claims_too_many_frames_is_refused_before_they_are_placed(tm
         io.read_volume(path)
 
 
+def test_a_dose_with_a_file_for_each_plane_is_joined_and_each_beam_stays_apart(tmp_path):
+    for beam in (1, 2):
+        plan = item(ReferencedFractionGroupSequence=[item(ReferencedBeamSequence=[item(ReferencedBeamNumber=beam)])])
+        for k in range(4):
+            layer = GRID.region((k, 0, 0), (1, 11, 13))
+            gray = beam * ramp(layer.points()) / 100
+            write_dose(tmp_path / f"RD{beam}_{k}.dcm", layer, gray, ReferencedRTPlanSequence=[plan])
+    dose = io.read_volume(tmp_path / "RD2_1.dcm")
+    assert dose.grid.shape == (4, 11, 13)
+    np.testing.assert_allclose(dose.array, ramp(dose.grid.points()) / 50, atol=1e-4)
+    with pytest.raises(InputError, match="holds 2 DICOM series"):
+        io.read_volume(tmp_path)
+
+
 def test_a_relative_dose_says_so(tmp_path):
     assert (
         "not in Gy" in io.read_volume(write_dose(tmp_path / "a", GRID, SCAN.array / 99, DoseUnits="RELATIVE")).notes[0]

@@ -47,7 +47,8 @@ def read_structure_set(header: Header, name: str, image_grid: Grid | None = None
         number, drawn = int(item.ReferencedROINumber), item.get("ContourSequence") or []
         colours[number] = [part / 255 for part in numbers(item.get("ROIDisplayColor"))]
         contours.setdefault(number, []).extend(filter(None, map(_closed, drawn)))
-        has_contours |= {number} if drawn else set()
+        if drawn:
+            has_contours.add(number)
     outlines = [contour.points for number in regions for contour in contours[number]]
     if not outlines:
         raise InputError(f"There are no closed contours in {name}. Give a structure set that outlines something.")
@@ -89,7 +90,7 @@ def _masks(contours: list[_Contour], canvas: Canvas) -> Iterator[tuple[float, np
 
 
 def _canvas(header: Header, outlines: list[np.ndarray], image_grid: Grid | None, name: str) -> tuple[Canvas, list[str]]:
-    """And notes."""
+    """What to fill the contours on, and a note if no image could serve."""
     series_uids = {
         series.get("SeriesInstanceUID")
         for frame in header.get("ReferencedFrameOfReferenceSequence") or []

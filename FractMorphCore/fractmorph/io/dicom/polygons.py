@@ -28,9 +28,13 @@ def filled_with_holes(polygons: list[np.ndarray], shape: Sequence[int], exclusiv
     masks = sorted((filled(polygon, shape) for polygon in polygons), key=np.count_nonzero, reverse=True)
     whole, outline, previous = masks[0].copy(), masks[0].copy(), masks[0]
     for mask in masks[1:]:
-        if exclusive or not ((mask & ~outline).any() or np.array_equal(mask, previous)):
+        # Some programs export a contour twice.
+        if not exclusive and np.array_equal(mask, previous):
+            continue
+        is_within = not (mask & ~outline).any()
+        if exclusive or is_within:
             whole ^= mask
-        elif not np.array_equal(mask, previous):
+        else:
             whole |= mask
         outline |= mask
         previous = mask

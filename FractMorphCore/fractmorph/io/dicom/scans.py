@@ -124,7 +124,8 @@ def _in_order(place: list[Frame], name: str) -> list[Frame]:
 
 def _voxels(stack: Stack, notes: list[str]) -> Voxels:
     first, layers = stack.first, len(stack.places[0])
-    check_size((*stack.grid.shape[::-1], *[layers] * (layers > 1)), stack.name)
+    # The grid has checked the size of a single layer.
+    check_size((*stack.grid.shape[::-1], layers), stack.name)
     # A film in colour becomes grey, as the layers cannot be both its times and its channels.
     has_channels = is_colour(first.header) and layers == 1
     array = stack.resampled(_values(stack, has_channels))

@@ -55,7 +55,9 @@ def read_seg(header: Header, name: str, image_grid: Grid | None = None) -> Voxel
         for item in header.get("SegmentSequence")
         if item.SegmentNumber != background
     ]
-    notes = [f"The segments of {name} are fractions. Voxels of at least one half count."] * (kind == "FRACTIONAL")
+    notes = []
+    if kind == "FRACTIONAL":
+        notes.append(f"The segments of {name} are fractions. Voxels of at least one half count.")
     return layered(structures, canvas, name, notes)
 
 

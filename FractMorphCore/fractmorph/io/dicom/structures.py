@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -89,6 +88,14 @@ def _check_layers(layers: int, grid: Grid, name: str) -> None:
         )
 
 
+def _first_free_layer(layers: list[np.ndarray], pieces: list[tuple[int, np.ndarray]]) -> int:
+    """That has nothing at these planes and pixels; the number of a new layer if none is free."""
+    for number, layer in enumerate(layers):
+        if not any(layer[plane][pixels].any() for plane, pixels in pieces):
+            return number
+    return len(layers)
+
+
 def layered(structures: Sequence[Structure], canvas: Canvas, name: str, notes: list[str]) -> Voxels:
     """As the voxels of a `.seg.nrrd`: each structure is in the first layer where it overlaps no other."""
     values = [structure.number for structure in structures]
@@ -100,8 +107,7 @@ def layered(structures: Sequence[Structure], canvas: Canvas, name: str, notes: l
     for place, (structure, value) in enumerate(zip(structures, values, strict=True)):
         drawn = [(canvas.planes_at(level), np.flatnonzero(mask)) for level, mask in structure.masks]
         pieces = [(plane, pixels) for planes, pixels in drawn for plane in planes if len(pixels)]
-        free = (n for n, layer in enumerate(layers) if not any(layer[plane][pixels].any() for plane, pixels in pieces))
-        number = next(itertools.chain(free, [len(layers)]))
+        number = _first_free_layer(layers, pieces)
         if number == len(layers):
             _check_layers(number + 1, canvas.grid, name)
             depth, rows, columns = canvas.grid.shape
@@ -112,7 +118,8 @@ def layered(structures: Sequence[Structure], canvas: Canvas, name: str, notes: l
         if len(structure.colour) == 3:
             fields["Color"] = " ".join(f"{part:.4g}" for part in structure.colour)
         header |= {f"Segment{place}_{key}": field for key, field in fields.items()}
-        lost += [fields["Name"]] * bool(drawn and not pieces)
+        if drawn and not pieces:
+            lost.append(fields["Name"])
     if lost:
         notes = [*notes, f"These structures of {name} cover no voxel of its images: {', '.join(lost)}."]
     array = np.moveaxis(np.stack(layers).reshape(-1, *canvas.grid.shape), 0, -1)

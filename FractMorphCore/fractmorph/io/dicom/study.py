@@ -19,13 +19,14 @@ IMAGE, DOSE, STRUCTURE_SET, SEGMENTATION = "image", "dose", "structure set", "se
 LABELS = (STRUCTURE_SET, SEGMENTATION)
 _KIND_OF_MODALITY = {"RTDOSE": DOSE, "RTSTRUCT": STRUCTURE_SET, "SEG": SEGMENTATION}
 _DESCRIPTIONS = ("SeriesDescription", "StructureSetLabel", "DoseSummationType")
+_DOSE_IDENTITY = ("DoseSummationType", "DoseType", "DoseUnits", "ReferencedRTPlanSequence")
 _MOST_LISTED = 40
 _MOST_FOLDERS_SEARCHED, _FILES_SAMPLED = 200, 3
 
 
 @dataclass(eq=False)
 class Series:
-    """Images that stack, or one dose, structure set or segmentation. `frames` has the first frame of each file."""
+    """Images that stack, or a dose, structure set or segmentation. `frames` has the first frame of each file."""
 
     kind: str
     frames: list[Frame]
@@ -34,6 +35,12 @@ class Series:
     @property
     def first(self) -> Header:
         return self.frames[0].header
+
+    def takes(self, frame: Frame) -> bool:
+        """Whether a frame with the same series UID belongs here. A plane of another plan's or beam's dose does not."""
+        if not frame.stacks_with(self.frames[0]):
+            return False
+        return self.kind != DOSE or all(frame.header.get(key) == self.first.get(key) for key in _DOSE_IDENTITY)
 
     def all_frames(self) -> list[Frame]:
         # Before any frame is placed, since placing many takes seconds.
@@ -107,11 +114,16 @@ def _series_of_file(file: Path) -> Series:
     frame = Frame(header)
     # Radiographs and photographs can share a series, but they do not stack.
     is_picture = not frame.is_placed and header.get("Modality") not in ("CT", "MR", "PT")
-    if kind != IMAGE or is_picture or not header.get("SeriesInstanceUID"):
+    if not _can_be_a_slice(header, kind) or is_picture or not header.get("SeriesInstanceUID"):
         return Series(kind, [frame])
     headers, damaged = read_headers(other for other in files_in(file.parent) if other.name != file.name)
     # The file comes first, so its series does.
     return _grouped([header, *headers], damaged, file.parent)[0]
+
+
+def _can_be_a_slice(header: Header, kind: str | None) -> bool:
+    """Of a volume that spans files. Some planning systems export a dose as one file for each plane."""
+    return kind == IMAGE or (kind == DOSE and frame_count(header) == 1)
 
 
 def series_in(folder: Path, *, below: bool = False) -> list[Series]:
@@ -141,9 +153,9 @@ def _grouped(headers: list[Header], damaged: list[Path], folder: Path) -> list[S
         try:
             with undamaged(header.path):
                 kind, frame = _kind(header), Frame(header)
-                # Each dose or segmentation stands alone, even where several share a series.
-                peers = by_uid[str(header.get("SeriesInstanceUID"))] if kind == IMAGE else []
-                home = next((series for series in peers if frame.stacks_with(series.frames[0])), None)
+                # Each whole dose or segmentation stands alone, even where several share a series.
+                peers = by_uid[str(header.get("SeriesInstanceUID"))] if _can_be_a_slice(header, kind) else []
+                home = next((series for series in peers if series.kind == kind and series.takes(frame)), None)
                 # This also fails for a first image with a bad header, before others are compared with it.
                 if kind == IMAGE and not (home or frame.stacks_with(frame)):
                     raise ValueError("The orientation is not finite.")
