@@ -34,6 +34,6 @@ def known_result(shift_mm=SHIFT_MM, fixed=SIDES["fixed"][0], moving=SIDES["movin
         device="cpu",
         similarity=(0.3, 0.9),
         notes=[],
-        warnings=["Check it."],
+        image_warnings=["Check it."],
         seconds={"align": 1.0},
     )

@@ -39,11 +39,26 @@ class Settings(Options):
     smoothness: float = option(1.0, "Above 1 gives stiffer motion; below 1 follows finer detail.", limits=(0.5, 4.0))
     measure: str = option(
         "auto",
-        "What makes images alike: local correlation, squared difference, MIND or mutual information. "
-        "Auto tells from the images whether their contrasts differ.",
+        "What makes images alike in refinement: local correlation, squared difference, MIND or mutual information. "
+        "Auto takes local correlation.",
         choices=("auto", "ncc", "mse", "mind", "mi"),
     )
-    align: bool = option(True, "Find a rigid and then an affine alignment first.")
+    subjects: str = option(
+        "auto",
+        "Whether the scans show one subject or two. Auto lets the images decide how freely to deform.",
+        choices=("auto", "same", "different"),
+    )
+    contrast: str = option(
+        "auto",
+        "Whether each tissue is about as bright in both scans. Auto tells from the edges that match.",
+        choices=("auto", "same", "different"),
+    )
+    start: str = option(
+        "auto",
+        "Auto searches for the pose. With headers, the alignment starts only from where the scans lie.",
+        choices=("auto", "headers"),
+    )
+    align: bool = option(True, "Find a rigid or affine alignment first.")
     refine: bool = option(True, "Optimise the deformation for this pair, after alignment and any model.")
     steer_with_labels: bool = option(False, "Pull the labels together too. Their scores are then not independent.")
     steer_with_landmarks: bool = option(False, "Pull the landmarks together too. Their error is then not independent.")
@@ -55,6 +70,10 @@ class Settings(Options):
     device: str = option(
         "auto", "Where to compute. Auto takes a CUDA GPU if there is one.", choices=("auto", "cpu", "cuda")
     )
+
+    @property
+    def steers(self) -> bool:
+        return self.steer_with_labels or self.steer_with_landmarks
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -20,11 +20,12 @@ from .Job import Steps
 from .Loaded import loadedMask, loadedSegmentation, loadedVolume
 from .Nodes import Node
 from .Nodes.Markups import readLandmarks, readROI
-from .Nodes.Results import allOrNothing, relate, setRecord
+from .Nodes.Results import allOrNothing, relate, related, setRecord
 from .Nodes.Transforms import addTransform, fixedToMoving, parentsOf, placed, sampled, toWorld
 from .Nodes.Volumes import addVolume, title
 from .Process.Worker import SHARED
 from .Scoring import addTables
+from .Views import styleVerified
 
 OPTIONAL_NODES = (
     *(side + kind for kind in ("Segmentation", "Landmarks", "Mask") for side in ("fixed", "moving")),
@@ -91,6 +92,9 @@ def addResult(nodes: dict[str, Node], answer: dict[str, Any]) -> Node:
     result = addTransform(answer["transform"], f"{moving.GetName()} to {fixed.GetName()}")
     setRecord(result, answer["record"])
     relate(result, **nodes, warped=addVolume(answer["warped"], f"{moving.GetName()} registered", moving))
+    if answer["verified"]:
+        relate(result, verified=addVolume(answer["verified"], f"{result.GetName()} verified"))
+        styleVerified(related(result, "verified"))
     if "inverse" in answer:
         relate(result, inverse=addTransform(answer["inverse"], f"{fixed.GetName()} to {moving.GetName()}"))
     if "warpedLabels" in answer:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import slicer
 
+from fractmorph.registration.evidence import MAP_LEGEND
+
 from .Nodes import Node
 from .Nodes.Results import related
 
-VIEWS = {"before": "moving", "after": "warped", "jacobian": "jacobian"}
+VIEWS = {"before": "moving", "after": "warped", "jacobian": "jacobian", "verified": "verified"}
 """The role of the volume that each lays over the fixed one."""
 
 
@@ -16,7 +18,14 @@ def show(transform: Node, view: str = "after", *, fit: bool = False) -> None:
     fixed, layers = related(transform, "fixed"), slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSliceCompositeNode")
     fit = bool(fit and fixed and layers and layers.GetBackgroundVolumeID() != fixed.GetID())
     overlay = related(transform, VIEWS[view])
-    slicer.util.setSliceViewerLayers(background=fixed, foreground=overlay, foregroundOpacity=0.5, fit=fit)
+    if view == "verified":
+        slicer.util.setSliceViewerLayers(background=fixed, foreground=None, label=overlay, labelOpacity=0.35, fit=fit)
+    else:
+        # A label map that the user has chosen stays.
+        label = None if _showsMapOfVerification(layers) else "keep-current"
+        slicer.util.setSliceViewerLayers(
+            background=fixed, foreground=overlay, label=label, foregroundOpacity=0.5, fit=fit
+        )
     for node in slicer.util.getNodesByClass("vtkMRMLTransformNode"):
         segmentation = related(node, "warpedSegmentation")
         if segmentation and segmentation.IsA("vtkMRMLSegmentationNode"):
@@ -27,9 +36,26 @@ def shownView(transform: Node) -> str | None:
     """Which of `VIEWS` the first slice view shows now."""
     layers = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSliceCompositeNode")
     for view, role in VIEWS.items():
-        if layers and (node := related(transform, role)) and layers.GetForegroundVolumeID() == node.GetID():
+        node = related(transform, role)
+        if layers and node and node.GetID() in (layers.GetForegroundVolumeID(), layers.GetLabelVolumeID()):
             return view
     return None
+
+
+def _showsMapOfVerification(layers: Node) -> bool:
+    maps = (related(node, "verified") for node in slicer.util.getNodesByClass("vtkMRMLTransformNode"))
+    return bool(layers) and any(node and node.GetID() == layers.GetLabelVolumeID() for node in maps)
+
+
+def styleVerified(node: Node) -> None:
+    """Names and colours the labels of a map of verification."""
+    colours = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLColorTableNode", "Verification colours")
+    colours.SetTypeToUser()
+    colours.SetNumberOfColors(max(MAP_LEGEND) + 1)
+    colours.SetColor(0, "No structure", 0, 0, 0, 0)
+    for label, (name, colour) in MAP_LEGEND.items():
+        colours.SetColor(label, name, *(part / 255 for part in bytes.fromhex(colour[1:])), 1)
+    node.GetDisplayNode().SetAndObserveColorNodeID(colours.GetID())
 
 
 def showGrid(transform: Node, visible: bool) -> None:

@@ -12,7 +12,7 @@ from cylinder import CAVITY, WALL, beating_cylinder, true_peak_strain
 from dicom_files import write_slices
 from fractmorph import InputError, io
 from fractmorph.cli import main
-from fractmorph.registration.intensities import prepare
+from fractmorph.registration.scan import prepare
 from fractmorph.spatial import LabelMap
 from phantoms import phantom_grid, rotation
 

@@ -1,6 +1,7 @@
 """The command line and the files that it writes."""
 
 import csv
+import gzip
 import json
 import subprocess
 import sys
@@ -56,10 +57,12 @@ def test_simpleitk_reads_the_transforms_and_reproduces_the_warped_image(study):
 def test_the_record_says_what_was_done_and_no_output_names_the_patient(study):
     record = json.loads((study / "out" / "result.json").read_bytes())
     assert (record["format_version"], record["settings"]["preset"]) == (2, "balanced")
-    assert {"align", "refine"} <= set(record["seconds"])
+    assert {"align", "assess", "verify"} <= set(record["seconds"])
+    assert (record["plan"]["motion"], record["verdict"].split(":")[0]) == ("none", "Verified")
     assert record["scores"]["dice_after"] > 0.9
     assert {"metrics.csv", "warped_labels.nii.gz"} <= set(record["files"])
-    assert not any(PATIENT.encode() in path.read_bytes() for path in (study / "out").iterdir())
+    for path in (study / "out").iterdir():
+        assert PATIENT.encode() not in (gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes())
 
 
 def test_evaluate_repeats_the_scores_of_register(study, tmp_path, capsys):
@@ -150,7 +153,13 @@ def test_a_failed_save_leaves_the_earlier_result_and_a_good_one_leaves_nothing_s
             second.save(tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == earlier
     second.save(tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"transform.h5", "inverse.h5", "warped.nii.gz", "result.json"}
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "transform.h5",
+        "inverse.h5",
+        "warped.nii.gz",
+        "verified.nii.gz",
+        "result.json",
+    }
 
 
 def test_a_fault_is_one_line_with_exit_code_1(tmp_path):

@@ -120,12 +120,15 @@ def test_version_1_keeps_its_median_landmark_error_without_its_table(tmp_path):
     assert "only the median" in loaded.notes[0]
 
 
-def test_a_batch_of_version_1_compares_and_resumes_without_redoing_a_case(tmp_path, monkeypatch):
-    # A new version redoes every case on purpose. Nothing else may.
-    monkeypatch.setattr("fractmorph.batch.fingerprint.__version__", "0.1.0")
+def test_a_batch_of_version_1_compares_and_is_resumed_with_the_present_method(tmp_path):
     study = stored("batch_1", tmp_path)
     settings = {"transform": "rigid", "preset": "fast", "report": False}
-    assert fractmorph.register_batch(study / "cases.csv", study / "out", **settings).skipped == 2
+    assert Result.load(study / "out" / "a").verdict.startswith("Not checked")
+    # A cohort must not mix two methods, so a new version redoes every case once.
+    runs = [fractmorph.register_batch(study / "cases.csv", study / "out", **settings) for _ in range(2)]
+    assert [(run.skipped, [outcome.status for outcome in run.outcomes]) for run in runs] == [
+        (n, ["ok"] * 2) for n in (0, 2)
+    ]
     comparison = fractmorph.compare(FIXTURES / "batch_1" / "out", study / "out")
     assert (comparison.paired, comparison.warnings) == (["a", "b"], [])
-    assert {row.test.difference for row in comparison.differences} == {0}
+    assert comparison.test("dice_before").difference == 0

@@ -8,9 +8,9 @@ import torch
 
 import fractmorph
 from fractmorph import Cancelled, InputError
-from fractmorph.registration import schedule
+from fractmorph.registration.deformable import schedule
 from fractmorph.spatial import DisplacementField, Grid, LabelMap, Transform, Volume
-from fractmorph.spatial.grid import affine_matrix, apply_matrix
+from fractmorph.spatial.grid import apply_matrix
 from phantoms import (
     CENTRE,
     SHIFT_MM,
@@ -152,7 +152,7 @@ def test_a_mask_that_lies_elsewhere_is_refused():
         )
 
 
-def test_an_initial_transform_gives_a_start_that_no_search_would_find():
+def test_an_initial_transform_is_the_start():
     pose = about_centre(rotation(150), 40)
     moving = Volume(SHIFTED.array, Grid(FIXED.grid.shape, pose @ FIXED.grid.index_to_world))
     result = fractmorph.register(FIXED, moving, initial_transform=Transform.linear(pose).to_sitk())
@@ -198,18 +198,6 @@ def test_landmarks_steer_the_alignment_from_any_pose():
     landmarks = {"fixed_landmarks": starts, "moving_landmarks": apply_matrix(pose, starts)}
     result = fractmorph.register(FIXED, moving, transform="rigid", steer_with_landmarks=True, **landmarks)
     assert error_mm(result.fixed_to_moving, POINTS, apply_matrix(pose, POINTS)).max() < 0.2
-
-
-def test_failures_come_with_a_warning():
-    apart = Transform.linear(affine_matrix(np.eye(3), (0, 0, 65)))
-    assert "overlap" in fractmorph.register(FIXED, FIXED, initial_transform=apart, align=False).warnings[0]
-    noise = with_values(FIXED, np.random.default_rng(0).random(FIXED.grid.shape))
-    assert "hardly alike" in fractmorph.register(FIXED, noise).warnings[0]
-    wrong = {"fixed_landmarks": POINTS[::400], "moving_landmarks": POINTS[::400] + 6}
-    assert (
-        "less alike"
-        in fractmorph.register(FIXED, FIXED, transform="rigid", steer_with_landmarks=True, **wrong).warnings[0]
-    )
 
 
 def test_progress_rises_to_one_and_cancel_stops_the_work():

@@ -13,6 +13,7 @@ from PIL import Image
 from fractmorph import InputError, Settings, io
 from fractmorph.cli import main
 from fractmorph.evaluation import Agreement, JacobianScores, LandmarkScores, Scores, SegmentScores
+from fractmorph.registration.findings import score_warnings
 from fractmorph.registration.inputs import Inputs
 from fractmorph.registration.record import Record, read_record
 from fractmorph.registration.result import Result
@@ -48,7 +49,9 @@ def outcome(name, similarity=0.8, warnings=(), **numbers):
         errors = ((numbers[f"landmark_median_{when}_mm"],) for when in ("before", "after"))
         jacobian = JacobianScores(numbers["folds_pct"], 0.5, 2, numbers["jacobian_sd_log"])
         scores = Scores([SegmentScores("1", *dice, 1)], landmarks=LandmarkScores(("A",), *errors), jacobian=jacobian)
-    return Outcome(name, name, Record(similarity=(0.3, similarity), scores=scores, warnings=list(warnings)))
+    return Outcome(
+        name, name, Record(similarity=(0.3, similarity), scores=scores, warnings=[*warnings, *score_warnings(scores)])
+    )
 
 
 @pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])

@@ -13,7 +13,7 @@ from fractmorph import InputError
 from fractmorph.models import Preprocessing
 from fractmorph.models.window import window_grid
 from fractmorph.objectives.losses import correlation_loss
-from fractmorph.registration.intensities import prepare
+from fractmorph.registration.scan import prepare
 from fractmorph.spatial.grid import affine_matrix, apply_matrix
 from fractmorph.training.augment import make_batch
 from fractmorph.training.optimiser import Optimiser

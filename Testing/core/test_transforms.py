@@ -137,10 +137,10 @@ def test_unfolding_removes_every_fold_and_leaves_the_rest_alone(strength):
     values[:, 8:12, 8:14, 8:14] = strength * torch.randn(3, 4, 6, 6, generator=torch.Generator().manual_seed(0))
     values[2, 24, 33, 33] = 0.3
     folded, fine = Raster(values, grid), grid.resized((60, 80, 80))
-    mended = unfolded(folded)
+    mended, factor = unfolded(folded)
     assert jacobian_determinant(Transform((fields.to_world(folded),)), fine).array.min() < 0
     assert jacobian_determinant(Transform((fields.to_world(mended),)), fine).array.min() > 0
-    assert mended.values[2, 24, 33, 33] == pytest.approx(0.3)
+    assert (float(mended.values[2, 24, 33, 33]), factor) == pytest.approx((0.3, 1))
 
 
 def test_slices_that_bend_sharply_are_subdivided_without_changing_the_mapping():

@@ -90,7 +90,7 @@ def test_a_registration_is_shown_scored_and_saved(widget, ui, pair, tmp_path):
     stages = set()
     ui.progressBar.connect("valueChanged(int)", lambda: stages.add(ui.progressBar.format.split()[0]))
     assert press(widget, ui.registerButton) > 1
-    assert "Refining" in stages
+    assert "Verifying" in stages
     assert not ui.progressRow.visible
     assert not ui.statusLabel.text
     result = ui.transformSelector.currentNode()
@@ -103,6 +103,14 @@ def test_a_registration_is_shown_scored_and_saved(widget, ui, pair, tmp_path):
     assert (layers(), ui.afterButton.checked) == (["fixed", "moving"], False)
     press(widget, ui.jacobianButton)
     assert (layers(), ui.jacobianButton.checked) == (["fixed", "moving to fixed Jacobian"], True)
+    assert (ui.verdictLabel.text.split(":")[0], ui.warningsLabel.visible) == ("Verified", False)
+    press(widget, ui.verifiedButton)
+    composite = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSliceCompositeNode")
+    shown = slicer.mrmlScene.GetNodeByID(composite.GetLabelVolumeID())
+    assert (shown.GetDisplayNode().GetColorNode().GetColorName(1), ui.verifiedButton.checked) == ("Verified", True)
+    assert np.bincount(slicer.util.arrayFromVolume(shown).ravel())[1:].argmax() == 0
+    press(widget, ui.afterButton)
+    assert (composite.GetLabelVolumeID(), ui.verifiedButton.checked) == (None, False)
     ui.gridCheckBox.click()
     assert result.GetDisplayNode().GetVisibility2D()
     with mock.patch("qt.QFileDialog.getSaveFileName", return_value=str(tmp_path / "患者.csv")):
@@ -251,7 +259,10 @@ def test_a_result_in_a_scene_of_version_0_1_is_shown_and_known_as_steered(widget
         "FractMorph.Record", json.dumps(stored | {"seconds": 2.5, "notes": ["A."], "warnings": ["B."]})
     )
     widget.ui.transformSelector.setCurrentNode(transform)
-    assert (widget.ui.warningsLabel.text, widget.ui.remarksLabel.text) == ("B.", "A.\nRegistered in 2.5 s on the GPU.")
+    assert (widget.ui.warningsLabel.text, widget.ui.remarksLabel.text) == (
+        "Doubtful: b.",
+        "A.\nRegistered in 2.5 s on the GPU.",
+    )
     assert registrationRecord(transform).settings.steer_with_labels
 
 

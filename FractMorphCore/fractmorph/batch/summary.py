@@ -19,6 +19,7 @@ _SUMMARY_COLUMNS = (
     *("merged_dice_before", "merged_dice_after", "missed", "hd95_definition", "labels_independent"),
     *("landmark_median_before_mm", "landmark_median_after_mm", "landmarks_independent"),
     *("folds_pct", "jacobian_minimum", "jacobian_maximum", "jacobian_sd_log", "seconds", "notes", "folder"),
+    *("verdict", "verified_share"),
 )
 _SEGMENT_COLUMNS = ("id", *COLUMNS)
 _MANIFEST = ".fractmorph_batch.json"
@@ -68,7 +69,7 @@ def _summary_row(outcome: Outcome) -> dict[str, Any]:
     if outcome.record is None:
         return row
     notes = [*outcome.record.notes, *outcome.record.scores.unpaired_remarks()]
-    return row | {"notes": " ".join(notes), "folder": outcome.folder}
+    return row | {"notes": " ".join(notes), "folder": outcome.folder, "verdict": outcome.record.verdict}
 
 
 def _write(path: Path, columns: Sequence[str], rows: list[dict[str, Any]]) -> None:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
 
 from ..models.model import Model
 from ..progress import Progress
-from ..registration.intensities import Scan
+from ..registration.deformable.schedule import Refinement, cine_schedule, schedule
+from ..registration.deformable.solver import Problem, refine
 from ..registration.predict import blend, predict
-from ..registration.refine import Problem, refine
-from ..registration.schedule import cine_schedule, schedule
+from ..registration.scan import Scan
 from ..settings import TrackingSettings
 from ..spatial import fields
 from ..spatial.raster import Raster
@@ -22,7 +21,7 @@ from ..spatial.raster import Raster
 _PARABOLA = np.array([-3, 12, 17, 12, -3]) / 35
 _FEWEST_FRAMES_TO_SMOOTH = 12
 # With fewer, a frame is no near start for the next, and each needs a whole registration.
-_FEWEST_CLOSE_FRAMES = 8
+_FEWEST_CLOSE_FRAMES, _REACH = 8, 0.85
 
 
 def follow(frames: Sequence[Scan], settings: TrackingSettings, progress: Progress) -> list[Raster]:
@@ -34,16 +33,15 @@ def follow(frames: Sequence[Scan], settings: TrackingSettings, progress: Progres
     count, reference = len(frames), settings.reference_frame
     grid, close = frames[reference].grid, count >= _FEWEST_CLOSE_FRAMES
     levels = cine_schedule(grid, settings.preset) if close else schedule(grid, grid, settings.preset)
+    # A near start needs no reach, which would take flowing blood's changing brightness for motion.
+    how = Refinement("ncc", tuple(levels), settings.smoothness, reach=0 if close else _REACH)
     solved: dict[int, Raster] = {}
     for direction, length in ((1, count // 2), (-1, (count - 1) // 2)):
         field = None
         for number in ((reference + direction * n) % count for n in range(1, length + 1)):
-            problem = Problem(frames[reference], frames[number], np.eye(4), "ncc", settings.smoothness)
-            if close:
-                # A near start needs no eagerness, which would take flowing blood's changing brightness for motion.
-                problem = replace(problem, eagerness=0)
+            problem = Problem(frames[reference], frames[number], np.eye(4))
             part = progress.part(len(solved) / (count - 1), (len(solved) + 1) / (count - 1))
-            field = solved[number] = refine(problem, levels, part, field)
+            field = solved[number] = refine(problem, how, part, field)
     return _closed(solved, count, reference)
 
 

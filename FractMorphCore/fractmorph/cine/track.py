@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from .. import io
@@ -16,13 +17,20 @@ from ..files import paths_among
 from ..models import find_model
 from ..models.model import load_model
 from ..progress import CancelCallback, Progress, ProgressCallback
-from ..registration.intensities import prepare
+from ..registration import findings
+from ..registration.directions import equalised
+from ..registration.overlay import EdgePair
+from ..registration.scan import prepare
+from ..registration.verification import verify
 from ..settings import TrackingSettings
 from ..spatial import Transform, Volume, fields
 from ..spatial.folds import unfolded
 from .motion import follow, follow_with_model
 from .structures import find_myocardium
 from .tracking import Tracking
+
+# Fewer than for a pair, since every frame is verified.
+_JUDGING_VOXELS = 50_000
 
 
 @torch.no_grad()
@@ -48,7 +56,7 @@ def track(
         raise InputError(f"There is no frame {settings.reference_frame}: the frames count from 0 to {len(frames) - 1}.")
     structures = None
     if labels is not None:
-        given = io.read_segmentation(labels)
+        given = io.read_segmentation(labels, image_grid=frames[0].grid)
         io.check_lie_on(given, frames[0].grid, "the cine series")
         structures = Transform().warp_segmentation(given, frames[0].grid)
     myocardium = find_myocardium(structures, settings.myocardium)
@@ -70,10 +78,17 @@ def _followed(
         model = load_model(find_model(settings.model), device)
         motion = follow_with_model(scans, settings.reference_frame, model, progress.part(0, 0.9))
         if motion is None:
-            warnings.append(f"The model '{model.card.name}' does not fit this series, so it was tracked without it.")
-    transforms = []
-    for field in motion or follow(scans, settings, progress.part(0, 0.9)):
-        moves = bool(field.values.any())
-        transforms.append(Transform((fields.to_world(unfolded(fields.faded(field))),) if moves else ()))
+            warnings.append(findings.unfit_model_warning(model.card.name))
+    transforms, verifications = [], {}
+    reference = equalised(scans[settings.reference_frame])
+    for number, field in enumerate(motion or follow(scans, settings, progress.part(0, 0.9))):
+        if field.values.any():
+            field, factor = unfolded(fields.faded(field))
+            warnings += findings.shrinking_warnings(factor)
+        transforms.append(Transform((fields.to_world(field),) if field.values.any() else ()))
+        if number != settings.reference_frame:
+            pair = EdgePair(reference, equalised(scans[number]), np.eye(4), _JUDGING_VOXELS)
+            verifications[number] = verify(pair.overlay(np.eye(4), field))[0]
         progress.report(0.9 + 0.1 * len(transforms) / len(frames))
+    warnings = list(dict.fromkeys(warnings + findings.tracking_warnings(verifications)))
     return transforms, list(dict.fromkeys([*notes, *frames[0].notes, *scans[settings.reference_frame].notes])), warnings

@@ -39,3 +39,4 @@ def show_result(record: Record) -> None:
     terminal.note(record.notes)
     terminal.say(f"Registered in {record.registration_seconds:.1f} s.")
     terminal.warn(record.warnings)
+    terminal.say(record.verdict)

@@ -7,6 +7,7 @@ says at each voxel which way that image's value should change, and how stiffly.
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import torch
@@ -16,15 +17,14 @@ from ..spatial.filters import Filter
 from ..spatial.raster import Raster
 from ..spatial.sampling import sample
 
-_WINDOW_VOXELS, _SQUARED_WINDOW_VOXELS = 2.2, 1.25
 _VARIANCE_FLOOR = 1e-4
 
 
 class Pull(NamedTuple):
-    """Changing the warped image by e gains about `slope * e - stiffness * e² / 2` at each voxel."""
+    """Changing the warped image by e gains about `slope * e - stiffness() * e² / 2` at each voxel."""
 
     slope: Tensor
-    stiffness: Tensor
+    stiffness: Callable[[], Tensor]
 
 
 class Measure(Protocol):
@@ -37,7 +37,7 @@ class SquaredDifference:
         self.fixed = fixed.values
 
     def __call__(self, warped: Tensor, weight: Tensor | None = None) -> Pull:
-        return Pull(self.fixed - warped, warped.new_ones(()))
+        return Pull(self.fixed - warped, lambda: warped.new_ones(()))
 
 
 class _Moments(NamedTuple):
@@ -45,21 +45,29 @@ class _Moments(NamedTuple):
     variance: Tensor
 
 
+@dataclass(frozen=True)
+class Windows:
+    """How `LocalCorrelation` treats its windows."""
+
+    width_voxels: float = 2.2
+    """The Gaussian's standard deviation."""
+    reach: float = 0.0
+    """From 0 to 1. The exact gradient dies away where windows do not correlate yet. This share of it is replaced by the
+    difference of the normalised windows, which keeps pulling there, and is misled more by changed brightness."""
+    robustness: float = 0.0
+    """Each window counts by its correlation to this power, so that what only one image shows has no say."""
+
+
 class LocalCorrelation:
-    """Correlation within Gaussian windows. Squared, it also accepts edges whose contrast is reversed.
+    """Correlation within Gaussian windows (Cachier et al., 2003). Squared, it also accepts reversed edges.
 
-    The windows' statistics are smooth, so they are kept on a grid of half the resolution. Several warped images can
-    be judged at once by stacking them as channels.
-
-    The exact slope dies away where windows do not correlate yet. `eagerness`, from 0 to 1, mixes in the difference of
-    the normalised windows, which keeps pulling there: that reaches further, and is misled more by changed brightness.
+    The windows' statistics are smooth, so they are kept on a grid of half the resolution.
     """
 
-    def __init__(self, fixed: Raster, voxel_mm: float, *, squared: bool, eagerness: float = 0.0) -> None:
+    def __init__(self, fixed: Raster, voxel_mm: float, windows: Windows, *, squared: bool) -> None:
         coarse, device = fixed.grid.coarsened(2 * voxel_mm), fixed.values.device
-        self.fixed, self.squared, self.eagerness = fixed.values, squared, eagerness
-        window_mm = (_SQUARED_WINDOW_VOXELS if squared else _WINDOW_VOXELS) * voxel_mm
-        self.pool = Filter.between(fixed.grid, coarse, device, window_mm)
+        self.fixed, self.squared, self.windows = fixed.values, squared, windows
+        self.pool = Filter.between(fixed.grid, coarse, device, windows.width_voxels * voxel_mm)
         self.spread = Filter.between(coarse, fixed.grid, device)
         self.unweighted_fixed = _moments(self.fixed, self.pool)
 
@@ -87,6 +95,10 @@ class LocalCorrelation:
         of_fixed, stiffness = (moving.variance * fixed.variance).rsqrt_(), moving.variance.reciprocal()
         # A window that is mostly without data has unreliable statistics.
         emphasis = share.square().square_()
+        if self.windows.robustness:
+            likeness = (covariance + _VARIANCE_FLOOR).mul_(of_fixed)
+            likeness = likeness.abs_() if self.squared else likeness
+            emphasis = likeness.clamp_(0.05, 1).pow_(self.windows.robustness).mul_(emphasis)
         if self.squared:
             correlation = covariance * of_fixed
             of_fixed *= correlation
@@ -95,13 +107,13 @@ class LocalCorrelation:
         else:
             # With the floor in the covariance too, an image is exactly at rest against itself.
             correlation = covariance.add_(_VARIANCE_FLOOR).mul_(of_fixed)
-            of_warped = correlation.mul_(1 - self.eagerness).add_(self.eagerness).mul_(stiffness)
+            of_warped = correlation.mul_(1 - self.windows.reach).add_(self.windows.reach).mul_(stiffness)
             # Strong edges count for somewhat more than faint texture, which is mostly noise.
             emphasis = (moving.variance + fixed.variance).sqrt_().sqrt_().mul_(emphasis)
         of_fixed, of_warped, stiffness = of_fixed.mul_(emphasis), of_warped.mul_(emphasis), stiffness.mul_(emphasis)
         offset = of_warped * moving.mean - of_fixed * fixed.mean
         slope = self.spread(offset).addcmul_(self.spread(of_fixed), self.fixed)
-        return Pull(slope.addcmul_(self.spread(of_warped), warped, value=-1), self.spread(stiffness))
+        return Pull(slope.addcmul_(self.spread(of_warped), warped, value=-1), lambda: self.spread(stiffness))
 
 
 def _moments(values: Tensor, pool: Callable[[Tensor], Tensor]) -> _Moments:
@@ -132,7 +144,7 @@ class MutualInformation:
         slope = self._centred(sample(slopes[None, None], places)[0], warped, weights)
         # Over the smoothed histogram: matching images lie on its ridge, where the slope and so the stiffness vanish.
         information = (slopes.square() * joint).sum(1) / joint.sum(1)
-        return Pull(slope, information[self.fixed_bins])
+        return Pull(slope, lambda: information[self.fixed_bins])
 
     def _centred(self, slope: Tensor, warped: Tensor, weights: Tensor | None) -> Tensor:
         """Less its mean over the voxels of each brightness.
@@ -146,15 +158,10 @@ class MutualInformation:
         return slope - (sums / (counts + 1e-6))[levels].view_as(slope)
 
 
-def correlation_for(same_contrast: bool) -> str:
-    """The name of the local correlation that suits a pair."""
-    return "ncc" if same_contrast else "ncc-squared"
-
-
-def build_measure(name: str, fixed: Raster, voxel_mm: float, eagerness: float = 0.0) -> Measure:
-    """`name` is 'ncc', 'ncc-squared', 'mi', or 'mse'. `eagerness` is `LocalCorrelation`'s."""
+def build_measure(name: str, fixed: Raster, voxel_mm: float, windows: Windows) -> Measure:
+    """`name` is 'ncc', 'ncc-squared', 'mi', or 'mse'. Only the first two have windows."""
     if name == "mse":
         return SquaredDifference(fixed)
     if name == "mi":
         return MutualInformation(fixed)
-    return LocalCorrelation(fixed, voxel_mm, squared=name == "ncc-squared", eagerness=eagerness)
+    return LocalCorrelation(fixed, voxel_mm, windows, squared=name == "ncc-squared")

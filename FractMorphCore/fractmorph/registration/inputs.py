@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,9 @@ from ..files import paths_among
 from ..settings import Settings
 from ..spatial import LabelMap, Landmarks, Segmentation, Transform, Volume
 from ..spatial.landmarks import pair_landmarks
+from .levels import finest_spacing, longest_side
+
+_FEWEST_VOXELS_ACROSS = 3
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,15 @@ class Inputs:
             raise InputError("Steering with labels needs the fixed and the moving labels.")
         if settings.steer_with_landmarks and self.fixed_landmarks is None:
             raise InputError("Steering with landmarks needs the fixed and the moving landmarks.")
+        for one, other in permutations((self.fixed, self.moving)):
+            length_mm, voxel_mm = longest_side(one.grid), finest_spacing(other.grid)
+            if self.initial_transform is None and length_mm < _FEWEST_VOXELS_ACROSS * voxel_mm < longest_side(
+                other.grid
+            ):
+                raise InputError(
+                    f"All of {one.name} is {length_mm:.3g} mm long, but one voxel of {other.name} is "
+                    f"{voxel_mm:.3g} mm, so the voxel sizes of one of them are probably not in millimetres."
+                )
         if self.initial_transform and settings.transform != "deformable":
             matrix = self.initial_transform.matrix
             if matrix is None:

@@ -18,9 +18,9 @@ from ..progress import Progress
 from ..spatial import Grid, fields
 from ..spatial.grid import apply_matrix
 from ..spatial.raster import Raster
-from .align import judging_level
-from .doubts import is_less_alike
-from .intensities import Scan
+from .directions import equalised
+from .scan import Scan
+from .verification import is_worse, judge_of
 
 # What a model finds must be within this factor of the size that it learnt, for every label.
 _VOLUME_FACTOR = 8.0
@@ -135,10 +135,9 @@ def predict(
 
 
 def _does_harm(predicted: Predicted, fixed: Scan, moving: Scan, fixed_to_moving: np.ndarray) -> bool:
-    """Whether it makes the scans less alike, which is all that can be told of a network that does not segment."""
-    level = judging_level(fixed, moving)
-    before, after = (level.likeness(fixed_to_moving[None], u)[0] for u in (None, blend(predicted, None, fixed.grid)))
-    return is_less_alike(after, before)
+    """Whether the scans' edges agree less after it. No more can be told of a network that does not segment."""
+    pair = judge_of(equalised(fixed), equalised(moving), fixed_to_moving)
+    return is_worse(pair.overlay(fixed_to_moving, blend(predicted, None, fixed.grid)), pair.overlay(fixed_to_moving))
 
 
 def _where_most_differs(fixed: Scan, moving: Scan, fixed_to_moving: np.ndarray, card: ModelCard) -> np.ndarray:

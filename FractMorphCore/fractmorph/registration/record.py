@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,9 @@ from ..evaluation import Scores
 from ..json_form import from_json, to_json
 from ..manifest import Manifest
 from ..settings import Settings
+from . import findings
+from .evidence import Assessment, Verification
+from .plan import Plan
 from .version_1 import upgraded
 
 FORMAT_VERSION = 2
@@ -40,10 +43,17 @@ class Record:
     """For each stage."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    assessment: Assessment | None = None
+    plan: Plan | None = None
+    verification: Verification | None = None
     fingerprint: str | None = None
     """Of the inputs and settings, by which a batch knows a finished case."""
     files: list[str] = field(default_factory=list)
     """The names of those that were saved with it."""
+
+    @property
+    def verdict(self) -> str:
+        return findings.verdict(self.verification, self.warnings)
 
     @property
     def registration_seconds(self) -> float:
@@ -54,7 +64,13 @@ class Record:
         """One value for each score, by the names of summary.csv's columns. Those that do not apply are left out."""
         before, after = self.similarity
         similarity = {"similarity_before": before, "similarity_after": after}
-        return _applicable(similarity) | self.scores.summary() | {"seconds": round(self.registration_seconds, 3)}
+        verified = {"verified_share": self.verification.verified_share} if self.verification else {}
+        return (
+            _applicable(similarity)
+            | verified
+            | self.scores.summary()
+            | {"seconds": round(self.registration_seconds, 3)}
+        )
 
     def segment_rows(self) -> list[dict[str, Any]]:
         """The scores of each structure, by the names of metrics.csv's columns. Those that do not apply are left out."""
@@ -62,7 +78,7 @@ class Record:
 
     def to_json(self) -> dict[str, Any]:
         """The form of result.json. `scores` and `segments` repeat `all_scores` in the short form of the tables."""
-        stored = {"format_version": FORMAT_VERSION} | to_json(self)
+        stored = {"format_version": FORMAT_VERSION, "verdict": self.verdict} | to_json(self)
         stored["inputs"] = stored.pop("input_paths")
         stored["similarity"] = dict(zip(("before", "after"), stored["similarity"], strict=True))
         stored["all_scores"] = stored["scores"]
@@ -81,7 +97,10 @@ class Record:
         stored = manifest.content
         try:
             if stored["format_version"] <= FORMAT_VERSION:
-                return cls.from_json(upgraded(manifest) if stored["format_version"] == 1 else stored)
+                record = cls.from_json(upgraded(manifest) if stored["format_version"] == 1 else stored)
+                # Version 1 left the warnings about its scores to the reports.
+                warnings = dict.fromkeys(record.warnings + findings.score_warnings(record.scores))
+                return replace(record, warnings=list(warnings))
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{manifest.path} is damaged. Register the pair again.") from error
         raise InputError(f"{manifest.path} is from a later version of FractMorph. Upgrade to open it.")

@@ -18,9 +18,12 @@ from ..manifest import Manifest, State
 from ..output_folders import OutputFolder, any_of
 from ..progress import SILENT, Progress
 from ..settings import Settings
-from ..spatial import Segmentation, Transform, Volume
+from ..spatial import LabelMap, Segmentation, Transform, Volume
 from ..version import __version__
+from . import findings
+from .evidence import Assessment, Verification
 from .inputs import Inputs, InputsOnDisk
+from .plan import Plan
 from .record import RECORD, Record
 
 REPORT = "report.html"
@@ -43,6 +46,10 @@ def _write_label_map(labels: Segmentation, path: Path) -> None:
     io.write_image(labels.flattened(), path)
 
 
+def _read_label_map(path: Path) -> LabelMap:
+    return io.read_segmentation(path).flattened()
+
+
 def _needs_more_than_a_label_map(labels: Segmentation) -> bool:
     return len(labels.layers) > 1 or any(segment.name for segment in labels.segments)
 
@@ -51,6 +58,7 @@ _OUTPUTS = {
     _TRANSFORM: _Output("fixed_to_moving", io.write_transform, io.read_transform),
     "inverse.h5": _Output("moving_to_fixed", io.write_transform, io.read_transform),
     "warped.nii.gz": _Output("warped", io.write_image, io.read_volume),
+    "verified.nii.gz": _Output("verified", io.write_image, _read_label_map),
     "warped_labels.nii.gz": _Output("warped_labels", _write_label_map, io.read_segmentation),
     "warped_labels.seg.nrrd": _Output(
         "warped_labels", io.write_segmentation, io.read_segmentation, _needs_more_than_a_label_map
@@ -73,14 +81,19 @@ class Result:
     inputs: Inputs
     settings: Settings
     measure: str
-    """The measure that was used: 'ncc', 'ncc-squared', 'mse', 'mind' or 'mi'."""
+    """That of refinement: 'ncc', 'ncc-squared', 'mse', 'mind' or 'mi'. With none, it is the alignment's: 'ngf'."""
     device: str
     similarity: tuple[float, float]
     """Mean squared local correlation on a coarse grid, from 0 to 1, before and after."""
     notes: list[str]
-    warnings: list[str]
-    """Reasons to doubt the result."""
+    image_warnings: list[str]
+    """The part of `warnings` that needs no labels or landmarks."""
     seconds: dict[str, float]
+    assessment: Assessment | None = None
+    plan: Plan | None = None
+    verification: Verification | None = None
+    verified: LabelMap | None = None
+    """The map of where the result could be verified; see `MAP_LEGEND`. These four are None in a result of 0.1."""
 
     def __post_init__(self) -> None:
         # A loaded result has its transform as it was saved, and must not need its images for that.
@@ -123,6 +136,19 @@ class Result:
         )
 
     @cached_property
+    def warnings(self) -> list[str]:
+        """Reasons to doubt the result. Any labels and landmarks are scored for them."""
+        given = self.inputs
+        # Without these there is nothing to score but folds, which only an initial transform can bring.
+        worth_scoring = given.fixed_labels or given.fixed_landmarks or given.initial_transform
+        return self.image_warnings + (findings.score_warnings(self.scores) if worth_scoring else [])
+
+    @property
+    def verdict(self) -> str:
+        """One line on how far the result can be trusted."""
+        return findings.verdict(self.verification, self.warnings)
+
+    @cached_property
     def record(self) -> Record:
         """The description that result.json holds, and that batches, reports and Slicer show."""
         return self.record_with(self.scores)
@@ -132,14 +158,10 @@ class Result:
         versions = {"fractmorph": __version__} | {name: metadata.version(name) for name in ("torch", "numpy")}
         shared = _shared_fields(self)
         shared["seconds"] = {stage: round(seconds, 3) for stage, seconds in self.seconds.items()}
-        return Record(versions=versions, input_paths=self.inputs.paths, scores=scores, **shared)
+        return Record(versions=versions, input_paths=self.inputs.paths, scores=scores, warnings=self.warnings, **shared)
 
     def __repr__(self) -> str:
-        before, after = self.similarity
-        return (
-            f"<Result: {self.settings.transform}, similarity {before:.2f} before and {after:.2f} after, "
-            f"warnings: {len(self.warnings)}>"
-        )
+        return f"<Result, {self.settings.transform}. {self.verdict}>"
 
     def save(
         self,
@@ -199,9 +221,11 @@ class Result:
             raise InputError(f"Another run replaced the result in {folder} while it was being read. Load it again.")
         record = replace(record, notes=[*record.notes, *notes])
         attributes |= _shared_fields(record) | {"inputs": cast(Inputs, InputsOnDisk(record.input_paths))}
+        of_scores = findings.score_warnings(record.scores)
+        attributes["image_warnings"] = [warning for warning in record.warnings if warning not in of_scores]
         result = cls(**{field.name: attributes[field.name] for field in fields(cls) if field.name in attributes})
         # This fills the cached properties, so that nothing that was saved is worked out again.
-        vars(result).update(attributes, scores=record.scores, record=record)
+        vars(result).update(attributes, scores=record.scores, warnings=record.warnings, record=record)
         return result
 
 

@@ -14,6 +14,7 @@ from .page import data_uri
 
 _SHADES = 255
 _PADDING = 2
+_TINT = 0.35
 
 Colours = tuple[str, ...]
 """Evenly spaced from 0 to 1. Matplotlib's own maps would add its import to every registration."""
@@ -24,10 +25,24 @@ _GREYS = ("#000000", "#ffffff")
 def picture(values: np.ndarray, colours: Colours = _GREYS) -> str:
     """Values from 0 to 1 as a data URI. NaN is black among greys, and else grey."""
     shades = np.where(np.isnan(values), _SHADES, np.rint(values.clip(0, 1) * (_SHADES - 1)))
-    image = Image.fromarray(np.ascontiguousarray(shades, np.uint8))
     places, channels = np.linspace(0, len(colours) - 1, _SHADES), zip(*map(ImageColor.getrgb, colours), strict=True)
     palette = np.column_stack([np.interp(places, range(len(colours)), channel) for channel in channels])
-    image.putpalette(palette.round().astype(np.uint8).tobytes() + bytes([0 if colours is _GREYS else 190] * 3))
+    return _png(shades, palette.round().astype(np.uint8).tobytes() + bytes([0 if colours is _GREYS else 190] * 3))
+
+
+def tinted(values: np.ndarray, labels: np.ndarray, colours: dict[int, str]) -> str:
+    """Greys from 0 to 1 as a data URI, with the colour of each pixel's label shining through. Label 0 has none."""
+    count = 256 // (max(colours) + 1)
+    shades = np.rint(np.nan_to_num(values).clip(0, 1) * (count - 1)) + count * labels.astype(int)
+    palette = np.tile(np.linspace(0, 255, count)[:, None], (max(colours) + 1, 1, 3))
+    for label, colour in colours.items():
+        palette[label] += _TINT * (np.array(ImageColor.getrgb(colour)) - palette[label])
+    return _png(shades, palette.round().astype(np.uint8).tobytes())
+
+
+def _png(shades: np.ndarray, palette: bytes) -> str:
+    image = Image.fromarray(np.ascontiguousarray(shades, np.uint8))
+    image.putpalette(palette)
     image.save(file := io.BytesIO(), "PNG", compress_level=3)
     return data_uri("image/png", file.getvalue())
 

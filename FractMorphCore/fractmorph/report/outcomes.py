@@ -15,9 +15,6 @@ from ..registration.record import Record
 _OUTLIER = 3.5
 _SD_PER_MEDIAN_DEVIATION = 1.4826
 _FEWEST_FOR_OUTLIERS = 5
-# Among a hundred brain regions, a few tiny ones are always absent from somebody.
-_USUAL_MISSED_SHARE = 0.05
-_DICE_LOSS, _LANDMARK_LOSS_MM = 0.02, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +72,7 @@ _SIGNS = (
 
 def most_doubtful_first(outcomes: Sequence[Outcome]) -> list[Doubt]:
     """Errors, results with a reason for doubt, other results, pending cases. Results go by their worst score."""
-    reasons = {outcome: _own_reasons(outcome) for outcome in outcomes}
+    reasons = {outcome: list(outcome.record.warnings) if outcome.record else [] for outcome in outcomes}
     margins: dict[Outcome, list[float]] = {outcome: [] for outcome in outcomes}
     for sign in _SIGNS:
         if not (scored := [outcome for outcome in outcomes if sign.score in outcome.scores]):
@@ -90,23 +87,3 @@ def most_doubtful_first(outcomes: Sequence[Outcome]) -> list[Doubt]:
     doubts = [Doubt(outcome, reasons[outcome], sorted(margins[outcome])) for outcome in outcomes]
     order = ("error", "ok", "pending")
     return sorted(doubts, key=lambda doubt: (order.index(doubt.outcome.status), not doubt.reasons, doubt.margins))
-
-
-def _own_reasons(outcome: Outcome) -> list[str]:
-    return reasons_to_doubt(outcome.record) if outcome.record else []
-
-
-def reasons_to_doubt(record: Record) -> list[str]:
-    """Those that a result shows by itself, with no cohort to compare it with."""
-    scores, found = record.scores.summary(), list(record.warnings)
-    if scores.get("folds_pct"):
-        found.append(f"The deformation folds in {scores['folds_pct']:.2g}% of the voxels.")
-    if (missed := scores.get("missed")) and missed > _USUAL_MISSED_SHARE * len(record.scores.segments):
-        found.append(f"Structures that only one side has: {missed} of {len(record.scores.segments)}.")
-    before, after = (scores.get(f"dice_{when}", 0) for when in ("before", "after"))
-    if after < before - _DICE_LOSS:
-        found.append(f"Dice fell from {before:.2f} to {after:.2f}.")
-    before, after = (scores.get(f"landmark_median_{when}_mm", 0) for when in ("before", "after"))
-    if after > before + _LANDMARK_LOSS_MM:
-        found.append(f"The landmark error rose from {before:.1f} to {after:.1f} mm.")
-    return found

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..files import PathLike
+from ..registration.plan import MOTIONS
 from ..registration.result import Result
-from .outcomes import reasons_to_doubt
 from .page import write_page
 from .panels import draw_panels
 
@@ -32,8 +32,8 @@ def write_pair_report(result: Result, path: PathLike, *, title: str | None = Non
         other_inputs={key: source.name for key, source in given.paths.items() if key not in ("fixed", "moving")},
         record=record,
         numbers=record.summary(),
-        doubts=reasons_to_doubt(record),
         notes=notes,
+        motion=record.plan and MOTIONS[record.plan.motion],
         scores=result.scores,
         **draw_panels(result),
     )

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..evaluation.pairing import SegmentPair, pair_segments
+from ..registration.evidence import MAP_LEGEND
 from ..registration.result import Result
-from ..spatial import Segment, Segmentation, Transform, Volume, jacobian_determinant
+from ..spatial import LabelMap, Segment, Segmentation, Transform, Volume, jacobian_determinant
 from ..spatial.grid import affine_matrix
 from . import drawing
 from .planes import Plane, choose_planes
@@ -61,7 +62,7 @@ def draw_panels(result: Result) -> dict[str, Any]:
     slices = {key: [_slice(image, through, plane) for plane in planes] for key, (image, _, through) in states.items()}
     fixed_window, moving_window = _Window.of(slices["fixed"]), _Window.of(slices["after"])
     grey = {key: [(fixed_window if key == "fixed" else moving_window)(s) for s in slices[key]] for key in states}
-    same_contrast = result.measure in ("ncc", "mse")
+    same_contrast = result.plan.same_contrast if result.plan else result.measure in ("ncc", "mse")
     gain, offset = _brightness_match(grey["after"], grey["fixed"])
     volume_changes = [_log2_jacobian(transform, plane) for plane in planes]
     octaves = 2 if max(np.percentile(np.abs(change), 99) for change in volume_changes) > 1 else 1
@@ -81,6 +82,8 @@ def draw_panels(result: Result) -> dict[str, Any]:
                 else _checkerboard(shown["fixed"], shown[when], plane, width_mm / _CHECKERS)
             )
         pictures["jacobian"] = drawing.picture(0.5 + volume_changes[number] / (2 * octaves), JACOBIAN_COLOURS)
+        if result.verified:
+            pictures["verified"] = _verification(result.verified, shown["fixed"], plane)
         outlines = {
             key: _outlines(labels, through, [p.fixed if key == "fixed" else p.moving for p in pairs], plane)
             for key, (_, labels, through) in states.items()
@@ -94,6 +97,7 @@ def draw_panels(result: Result) -> dict[str, Any]:
         "cell_mm": cell_mm,
         "focus": interest is not None and ("labels" if given.fixed_labels else "mask"),
         "same_contrast": same_contrast,
+        "map_legend": list(MAP_LEGEND.values()) if result.verified else [],
         "colours": [_colour(pair, number) for number, pair in enumerate(pairs)],
         "difference_bar": (
             drawing.colour_bar(DIFFERENCE_COLOURS),
@@ -148,6 +152,11 @@ def _difference(fixed: np.ndarray, moving: np.ndarray) -> str:
 def _checkerboard(fixed: np.ndarray, moving: np.ndarray, plane: Plane, square_mm: float) -> str:
     squares = (np.indices(fixed.shape) * plane.grid.spacing_mm[1:, None, None] // square_mm).sum(0)
     return drawing.picture(np.where(squares % 2, moving, fixed))
+
+
+def _verification(verified: LabelMap, fixed: np.ndarray, plane: Plane) -> str:
+    labels = Transform().warp(verified, plane.grid).array[0]
+    return drawing.tinted(fixed, labels, {label: colour for label, (_, colour) in MAP_LEGEND.items()})
 
 
 def _log2_jacobian(transform: Transform, plane: Plane) -> np.ndarray:

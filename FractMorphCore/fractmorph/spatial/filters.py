@@ -4,19 +4,58 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+from torch.nn import functional
 
 from .grid import Grid
+
+# A band spans about this many voxels of the longer side of its matrix. With fewer rows, products are inefficient.
+_BAND_VOXELS, _LEAST_BAND_ROWS = 32, 16
+
+
+@dataclass(frozen=True)
+class BandedMatrix:
+    """A matrix that is mostly zeros, held as runs of rows. Each run keeps only the columns that it uses."""
+
+    bands: tuple[tuple[int, Tensor], ...]
+    """Each is the first of its columns, and its values."""
+    rows: int
+    columns: int
+
+    @classmethod
+    def of(cls, matrix: np.ndarray, device: torch.device) -> BandedMatrix:
+        count = min(max(matrix.shape) // _BAND_VOXELS, len(matrix) // _LEAST_BAND_ROWS)
+        bands = []
+        # A GPU multiplies zeros sooner than it starts another product.
+        for rows in np.array_split(matrix, max(count, 1) if device.type == "cpu" else 1):
+            used = np.flatnonzero(rows.any(0))
+            start, stop = int(used[0]), int(used[-1]) + 1
+            bands.append((start, torch.tensor(rows[:, start:stop], dtype=torch.float32, device=device)))
+        return cls(tuple(bands), *matrix.shape)
+
+    def along(self, values: Tensor, axis: int) -> Tensor:
+        """The product with the lines of a tensor that run along one of its axes, which is counted from the end."""
+        before, after = values.shape[:axis], values.shape[axis:][1:]
+        lines = values.reshape(-1, self.columns, after.numel()) if after else values.reshape(-1, self.columns)
+        parts = []
+        for start, band in self.bands:
+            used = lines.narrow(1, start, band.shape[1]) if band.shape[1] < self.columns else lines
+            parts.append(
+                torch.bmm(band.expand(lines.shape[0], -1, -1), used) if after else functional.linear(used, band)
+            )
+        return (torch.cat(parts, 1) if len(parts) > 1 else parts[0]).view(*before, self.rows, *after)
 
 
 @lru_cache(maxsize=512)
 @torch.inference_mode(False)
-def _axis_matrix(size: int, count: int, start: float, step: float, sigma: float, device: torch.device) -> Tensor | None:
+def _axis_matrix(
+    size: int, count: int, start: float, step: float, sigma: float, device: torch.device
+) -> BandedMatrix | None:
     """(count, size): blur by `sigma` voxels, then interpolate linearly at `start + step * n`. None for no change."""
     if sigma < 0.25 and (count, start, step) == (size, 0, 1):
         return None
@@ -27,33 +66,34 @@ def _axis_matrix(size: int, count: int, start: float, step: float, sigma: float,
         # Cut off, because the far tail would be denormal numbers, which are very slow.
         blur = np.exp(-0.5 * np.minimum(distance, 4) ** 2) * (distance < 4)
         matrix = np.asarray(torch.from_numpy(matrix) @ torch.from_numpy(blur / blur.sum(1, keepdims=True)))
-    return torch.tensor(matrix, dtype=torch.float32, device=device)
+    return BandedMatrix.of(matrix, device)
 
 
 # Networks and losses use these two, whose results must last as long as those of `constant`.
 @cache
-def _resizing_matrix(size: int, count: int, device: torch.device) -> Tensor | None:
+def _resizing_matrix(size: int, count: int, device: torch.device) -> BandedMatrix | None:
     return _axis_matrix(size, count, (size / count - 1) / 2, size / count, 0.0, device)
 
 
 @cache
 @torch.inference_mode(False)
-def _box_matrix(size: int, width: int, device: torch.device) -> Tensor:
+def _box_matrix(size: int, width: int, device: torch.device) -> BandedMatrix:
     near = np.abs(np.arange(size)[:, None] - np.arange(size)) <= width // 2
-    return torch.tensor(near / near.sum(1, keepdims=True), dtype=torch.float32, device=device)
+    return BandedMatrix.of(near / near.sum(1, keepdims=True), device)
 
 
 @dataclass(frozen=True)
 class Filter:
     """A separable linear map over the last three axes of a tensor."""
 
-    matrices: tuple[Tensor | None, ...]
+    matrices: tuple[BandedMatrix | None, ...]
 
     @classmethod
     def between(cls, source: Grid, target: Grid, device: torch.device, sigma_mm: ArrayLike = 0.0) -> Filter:
         """Blur on one grid with a Gaussian, then interpolate linearly on a parallel grid."""
         to_source, sigmas = target.index_to(source).round(6), (sigma_mm / source.spacing_mm).round(3)
-        axes = zip(source.shape, target.shape, to_source[:3, 3], to_source.diagonal()[:3], sigmas, strict=True)
+        starts, steps = to_source[:3, 3].tolist(), to_source.diagonal()[:3].tolist()
+        axes = zip(source.shape, target.shape, starts, steps, sigmas.tolist(), strict=True)
         return cls(tuple(_axis_matrix(*axis, device) for axis in axes))
 
     @classmethod
@@ -67,16 +107,15 @@ class Filter:
         axes = zip(shape, widths, strict=True)
         return cls(tuple(_box_matrix(n, width, device) if width > 1 else None for n, width in axes))
 
-    def __call__(self, values: Tensor) -> Tensor:
-        steps = [(axis, matrix) for axis, matrix in enumerate(self.matrices) if matrix is not None]
+    @cached_property
+    def _steps(self) -> list[tuple[int, BandedMatrix]]:
+        steps = [(axis, matrix) for axis, matrix in enumerate(self.matrices, -3) if matrix is not None]
         # Shrink first and enlarge last, so that the other products see the fewest voxels.
-        for axis, matrix in sorted(steps, key=lambda step: round(step[1].shape[0] / step[1].shape[1], 1)):
-            if axis == 2:
-                values = values @ matrix.T
-                continue
-            before, after = values.shape[: axis - 3], values.shape[axis - 2 :]
-            stacked = values.reshape(-1, matrix.shape[1], after.numel())
-            values = torch.bmm(matrix.expand(len(stacked), -1, -1), stacked).view(*before, len(matrix), *after)
+        return sorted(steps, key=lambda step: round(step[1].rows / step[1].columns, 1))
+
+    def __call__(self, values: Tensor) -> Tensor:
+        for axis, matrix in self._steps:
+            values = matrix.along(values, axis)
         return values
 
 

@@ -16,6 +16,7 @@ SMALLEST_DETERMINANT = 0.05
 
 _CORNERS = list(itertools.product((0, 1), repeat=3))
 _ROUNDS_PER_WIDENING, _ROUNDS = 12, 120
+_SHRINKING = 0.9
 
 
 def _worst_corner(nodes: Tensor) -> Tensor:
@@ -32,13 +33,17 @@ def _worst_corner(nodes: Tensor) -> Tensor:
     return worst
 
 
-def unfolded(field: Raster, progress: Progress = SILENT) -> Raster:
-    """A field, in its own voxels, in which no cell folds. Nodes on its rim, which must be zero, stay as they are."""
-    u = field.values.clone(memory_format=torch.contiguous_format)
+def unfolded(field: Raster, progress: Progress = SILENT) -> tuple[Raster, float]:
+    """A field, in its own voxels, in which no cell folds; and the factor by which all of it had to shrink, mostly 1.
+
+    Nodes on its rim, which must be zero, stay as they are.
+    """
+    u, factor = field.values.clone(memory_format=torch.contiguous_format), 1.0
     while not _relax(u, field.grid.spacing_mm.tolist(), progress):
         # Shrinking any field far enough unfolds it; this is for motion too tangled to mend in place.
-        u *= 0.9
-    return Raster(u, field.grid)
+        u *= _SHRINKING
+        factor *= _SHRINKING
+    return Raster(u, field.grid), factor
 
 
 def _relax(u: Tensor, spacing_mm: list[float], progress: Progress) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import SimpleITK as sitk
@@ -30,6 +31,11 @@ def affine_matrix(linear: ArrayLike, offset: ArrayLike = 0.0) -> np.ndarray:
     return matrix
 
 
+def _read_only(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """An array's shape, and the 4×4 matrix from its indices, in the same order, to voxel centres in LPS mm."""
@@ -42,8 +48,7 @@ class Grid:
     """DICOM's UID for the world that it lies in, if it was read from a file that states one."""
 
     def __post_init__(self) -> None:
-        matrix = np.array(self.index_to_world, np.float64)
-        matrix.flags.writeable = False
+        matrix = _read_only(np.array(self.index_to_world, np.float64))
         object.__setattr__(self, "index_to_world", matrix)
         object.__setattr__(self, "shape", tuple(int(n) for n in self.shape))
         if len(self.shape) != 3 or min(self.shape) < 1:
@@ -84,9 +89,9 @@ class Grid:
         """3×3; each column is the world vector from one voxel to the next along that axis."""
         return self.index_to_world[:3, :3]
 
-    @property
+    @cached_property
     def spacing_mm(self) -> np.ndarray:
-        return np.linalg.norm(self.steps, axis=0)
+        return _read_only(np.linalg.norm(self.steps, axis=0))
 
     @property
     def directions(self) -> np.ndarray:
@@ -104,9 +109,9 @@ class Grid:
     def voxel_volume_mm3(self) -> float:
         return abs(float(np.linalg.det(self.steps)))
 
-    @property
+    @cached_property
     def world_to_index(self) -> np.ndarray:
-        return np.linalg.inv(self.index_to_world)
+        return _read_only(np.linalg.inv(self.index_to_world))
 
     @property
     def centre(self) -> np.ndarray:

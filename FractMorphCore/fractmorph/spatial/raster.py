@@ -34,14 +34,15 @@ class Raster:
         return Raster(Filter.between(self.grid, grid, self.values.device, sigma_mm)(self.values), grid)
 
     def blurred(self, sigma_mm: ArrayLike) -> Raster:
-        return self.on_parallel(self.grid, sigma_mm)
+        return self.on_parallel(self.grid, sigma_mm) if np.any(sigma_mm) else self
 
     def shrunk_to(self, grid: Grid) -> Raster:
         """On a coarser grid with the same axes, without aliasing."""
         return self.on_parallel(grid, 0.4 * np.sqrt(np.maximum(grid.spacing_mm**2 - self.grid.spacing_mm**2, 0)))
 
     def coarsened(self, spacing_mm: ArrayLike) -> Raster:
-        return self.shrunk_to(self.grid.coarsened(spacing_mm))
+        grid = self.grid.coarsened(spacing_mm)
+        return self if grid.shape == self.grid.shape else self.shrunk_to(grid)
 
     def resampled(self, grid: Grid, grid_to_raster: np.ndarray | None = None, *, zero_outside: bool = False) -> Raster:
         """Interpolated on any grid, through a linear world transform if one is given."""

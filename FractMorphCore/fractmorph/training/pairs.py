@@ -14,9 +14,13 @@ from ..models import Preprocessing
 from ..models.model import Model
 from ..models.window import middle_of, window_source
 from ..progress import SILENT, Progress
-from ..registration.align import align_scans
-from ..registration.levels import cropped
+from ..registration.assessment import assess
+from ..registration.cropping import cropped
+from ..registration.directions import equalised
+from ..registration.linear.align import align
+from ..registration.plan import make_plan
 from ..registration.predict import predict
+from ..registration.verification import judge_of
 from ..settings import Settings
 from ..spatial import LabelMap, Transform
 from ..spatial.raster import Raster
@@ -49,12 +53,15 @@ class TrainingPair:
 
 
 def alignments(pairs: Sequence[Pair], subjects: dict[Member, Subject], progress: Progress) -> list[np.ndarray]:
-    """The linear transform that `register` would find for each pair."""
+    """The linear transform that `register` would give a model for each pair."""
     matrices = []
     for done, pair in enumerate(pairs):
         progress.report(done / len(pairs))
-        fixed, moving = (cropped(subjects[member].scan) for member in pair)
-        matrices.append(align_scans(fixed, moving, Settings()).fixed_to_moving)
+        fixed, moving = (equalised(cropped(subjects[member].scan)) for member in pair)
+        alignment = align(fixed, moving)
+        assessment = assess(judge_of(fixed, moving, alignment.rigid), alignment)
+        plan = make_plan(assessment, Settings(model="the one in training"), fixed.grid, moving.grid)
+        matrices.append(alignment.of(plan.linear))
     return matrices
 
 

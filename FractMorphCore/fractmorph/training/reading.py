@@ -10,7 +10,7 @@ from ..errors import InputError
 from ..evaluation.pairing import name_key
 from ..limits import MAX_MODEL_LABELS
 from ..progress import Progress
-from ..registration.intensities import Scan, prepare
+from ..registration.scan import Scan, prepare
 from ..spatial import LabelMap, Segmentation, Transform
 from ..spatial.grid import Grid
 from .label_names import renumbered, values_by_name

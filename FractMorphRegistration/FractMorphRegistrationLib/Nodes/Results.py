@@ -21,7 +21,7 @@ def related(node: Node, role: str) -> Node:
     """The node in a role of a transform node, or None.
 
     The inputs have the names of their keywords: fixed, moving, fixedSegmentation and so on. The outputs are warped,
-    warpedSegmentation, inverse, jacobian, scores and landmarkErrors.
+    warpedSegmentation, verified, inverse, jacobian, scores and landmarkErrors.
     """
     return node.GetNodeReference(_PREFIX + role) if node else None
 

@@ -47,7 +47,9 @@ class ResultSection:
         record, shown = registrationRecord(transform), Views.shownView(transform)
         for view in Views.VIEWS:
             button = getattr(ui, f"{view}Button")
-            button.enabled, button.checked = bool(record) and idle, view == shown
+            # A scene of version 0.1 has no map of verification.
+            available = bool(record and (view != "verified" or related(transform, view)))
+            button.enabled, button.checked = available and idle, view == shown
         ui.gridCheckBox.enabled, ui.gridCheckBox.checked = bool(transform), Views.gridIsShown(transform)
         ui.scoreButton.enabled = bool(transform) and idle
         for button in (ui.carryToFixedButton, ui.carryToMovingButton):
@@ -62,7 +64,8 @@ class ResultSection:
         )
         remarks = [remarksOf(table)] if table else []
         for label, lines in (
-            (ui.warningsLabel, record.warnings if record else []),
+            (ui.verdictLabel, [record.verdict] if record and not record.warnings else []),
+            (ui.warningsLabel, [record.verdict, *record.warnings[1:]] if record and record.warnings else []),
             (ui.remarksLabel, [*remarks, *summary]),
         ):
             label.text, label.visible = "\n".join(lines), bool(lines)

@@ -36,6 +36,7 @@ def readResult(progress: Progress, folder: str) -> dict[str, Any] | None:
         "transform": result.fixed_to_moving,
         "inverse": result.moving_to_fixed,
         "warped": result.warped,
+        "verified": result.verified,
         "record": result.record.to_json(),
     }
     return answer | ({"warpedLabels": result.warped_labels} if result.warped_labels else {})

@@ -38,6 +38,7 @@ def register(
     fixed, moving, labels = inputs["fixed"], inputs["moving"], inputs.get("moving_labels")
     transform = result.fixed_to_moving
     answer: dict[str, Any] = {"transform": _flattened(transform, fixed.grid if flat else None)}
+    answer["verified"] = result.verified
     if inverse:
         opposite = transform.inverse(progress.part(0.75, 0.9, "Inverting"))
         answer["inverse"] = _flattened(opposite, moving.grid if flat else None)

@@ -7,17 +7,15 @@ from functools import reduce
 
 import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
 
 from ..errors import InputError
 from ..spatial import Grid, LabelMap, Volume
 from ..spatial.raster import Raster, thinned
-from ..spatial.sampling import inside, sample
+from ..spatial.sampling import index_grid, inside, map_vectors, sample
 
 # Air is -1000 HU. Scanners pad CT with values well below that, where they measured nothing.
 _BELOW_AIR = -1500.0
-_MOST_UNFILLED = 0.98
 _COARSE_RIM = 1.0
 
 
@@ -28,10 +26,8 @@ class Scan:
     image: Raster
     weight: Raster | None
     notes: tuple[str, ...] = ()
-    fill: float | None = None
-    """The one value that surrounds the scan's content, if there is one and it may yet be background."""
     rim: tuple[float, ...] = (0, 0, 0)
-    """How many voxels at each axis's ends do not count. Coarsened ones lack the blur from beyond the edge."""
+    """1 for each axis whose first and last voxels do not count. Coarsened ones lack the blur from beyond the edge."""
     value_range: tuple[float, float] = (0, 1)
     """Of a scan as `prepare` gives it: what the image's 0 and 1 were in the file."""
 
@@ -39,28 +35,25 @@ class Scan:
     def grid(self) -> Grid:
         return self.image.grid
 
+    @property
+    def volume_mm3(self) -> float:
+        """Of the part that counts."""
+        return self.grid.voxel_volume_mm3 * (float(self.weight.values.sum()) if self.weight else self.grid.voxel_count)
+
     def coarsened(self, spacing_mm: float) -> Scan:
         image = self.image.coarsened(spacing_mm)
         sizes = zip(image.grid.shape, self.grid.shape, self.rim, strict=True)
         rim = tuple(_COARSE_RIM if 4 < now < before else known for now, before, known in sizes)
         return Scan(image, self.weight and self.weight.coarsened(spacing_mm), self.notes, rim=rim)
 
+    def blurred(self, sigma_mm: float) -> Scan:
+        return replace(self, image=self.image.blurred(sigma_mm))
+
     def only(self, known: Tensor) -> Scan:
         """With no data where a boolean mask (1, D, H, W) is false."""
         weight = Raster(known.float(), self.grid)
         image = _filled(Raster(self.image.values.masked_fill(~known, 0), self.grid), weight)
         return Scan(image, Raster(weight.values * self.weight.values, self.grid) if self.weight else weight, self.notes)
-
-    def without_fill(self) -> Scan:
-        """With no data in the filling, nor at its rim, which was interpolated with it."""
-        size = np.where(np.array(self.grid.shape) > 16, 3, 1)
-        # Single voxels among the data can happen to have the fill value.
-        content = ndimage.maximum_filter(self.image.values[0].cpu().numpy() != self.fill, size)
-        known = torch.from_numpy(ndimage.minimum_filter(content, 2 * size - 1))[None].to(self.image.values.device)
-        # The filling took part in setting the range of values, and may have lain far outside the tissue's.
-        low, high = _value_range(thinned(self.image.values)[thinned(known)], self.image.values)
-        scaled = ((self.image.values - low) / max(high - low, 1e-6)).clamp_(0, 1)
-        return replace(self, image=Raster(scaled, self.grid)).only(known)
 
     def masked(self, mask: LabelMap | None) -> Scan:
         """Counting only within a mask, which may lie on any grid."""
@@ -74,6 +67,28 @@ class Scan:
         if not weight.any():
             raise InputError(f"No part of {mask.name} lies on its image. Check that the two belong together.")
         return replace(self, weight=Raster(weight / weight.max(), self.grid))
+
+    def region(self, start: np.ndarray, stop: np.ndarray) -> Scan:
+        """The voxels from one index up to another."""
+        box, grid = (slice(None), *map(slice, start, stop)), self.grid.region(start, stop - start)
+        weight = self.weight and Raster(self.weight.values[box].contiguous(), grid)
+        return replace(self, image=Raster(self.image.values[box].contiguous(), grid), weight=weight)
+
+    def indices_of(self, grid: Grid, linear: np.ndarray, field: Raster | None = None) -> Tensor:
+        """(3, D, H, W): where a grid's voxels lie in this scan, through a field on a parallel grid and a matrix."""
+        index = index_grid(grid.shape, self.image.values, grid.index_to(self.grid, linear))
+        if field is not None:
+            index += map_vectors(field.grid.index_to(self.grid, linear), field.on_parallel(grid).values)
+        return index
+
+    def voxel_weights(self) -> Tensor:
+        """How much each of the scan's own voxels counts, (D, H, W)."""
+        weights = torch.ones_like(self.image.values[0]) if self.weight is None else self.weight.values[0].clone()
+        for axis, rim in enumerate(self.rim):
+            if rim:
+                weights.select(axis, 0).zero_()
+                weights.select(axis, -1).zero_()
+        return weights
 
     def weight_at(self, index: Tensor) -> Tensor:
         """How much the scan counts at voxel indices (3, ...); nothing beyond its edges."""
@@ -93,26 +108,12 @@ def prepare(volume: Volume, device: torch.device | str = "cpu") -> Scan:
     if _is_padded_ct(some[np.isfinite(some)]):
         masks.append(values > _BELOW_AIR)
     known = reduce(torch.logical_and, masks) if masks else None
-    low, high = _value_range(some if known is None else some[thinned(known)], values)
+    low, high = value_range(some if known is None else some[thinned(known)], values)
     if not high - low > 1e-4 * max(abs(low), abs(high)):
         raise InputError(f"There is nothing to register in {volume.name}: its values are all but constant.")
     values.sub_(low).div_(high - low).clamp_(0, 1)
     scan = Scan(raster, None, tuple(notes))
-    return replace(
-        scan if known is None else scan.only(known),
-        value_range=(low, high),
-        fill=_fill_value(values) if known is None else None,
-    )
-
-
-def _fill_value(values: Tensor) -> float | None:
-    """The value that most corners have, if a fair part of the image has it too."""
-    fill = float(values[0][np.ix_(*[(0, -1)] * 3)].flatten().mode()[0])
-    some = thinned(values)
-    rest = some[some != fill]
-    # A plain shape has nothing but its outline to go by.
-    textured = len(rest) > 50 and np.mean(rest == np.median(rest)) < 0.3
-    return fill if textured and len(rest) < _MOST_UNFILLED * len(some) else None
+    return replace(scan if known is None else scan.only(known), value_range=(low, high))
 
 
 def _is_padded_ct(values: np.ndarray) -> bool:
@@ -121,7 +122,7 @@ def _is_padded_ct(values: np.ndarray) -> bool:
     return bool(0 < len(below) < len(values) and np.mean(below == below.min()) > 0.5)
 
 
-def _value_range(some: np.ndarray, values: Tensor) -> tuple[float, float]:
+def value_range(some: np.ndarray, values: Tensor) -> tuple[float, float]:
     """The range that holds nearly all of the foreground, whatever a few extreme voxels hold."""
     if not len(some):
         return 0.0, 0.0

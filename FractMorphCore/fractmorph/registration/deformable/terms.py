@@ -12,16 +12,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..objectives.measures import LocalCorrelation, build_measure
-from ..objectives.mind import mind_features
-from ..spatial import Grid
-from ..spatial.filters import Filter, gradient
-from ..spatial.grid import apply_matrix
-from ..spatial.sampling import index_grid, map_vectors, sample
-from .intensities import Scan
-from .steering import Anchors
+from ...objectives.measures import Windows, build_measure
+from ...objectives.mind import mind_features
+from ...spatial import Grid
+from ...spatial.filters import Filter, gradient
+from ...spatial.grid import apply_matrix
+from ...spatial.sampling import index_grid, map_vectors, sample
+from ..scan import Scan
+from ..steering import Anchors
 
-Term = Callable[[Tensor], tuple[Tensor, Tensor]]
+Stiffness = Callable[[], Tensor]
+"""It changes slowly, and so is worked out only when it is asked for."""
+Term = Callable[[Tensor], tuple[Tensor, Stiffness]]
 
 _MIND_MARGIN_VOXELS = 6
 _NEARLY_ALL = 0.85
@@ -38,7 +40,7 @@ class ImageTerm:
         measure: str,
         nodes: Grid,
         voxel_mm: float,
-        eagerness: float = 0.0,
+        windows: Windows,
     ) -> None:
         grid, like = fixed.grid, fixed.image.values
         target, source, to_source = fixed.image, moving.image, linear
@@ -49,7 +51,7 @@ class ImageTerm:
             source = mind_features(source.resampled(wider, linear))
             # Described on the same grid, or an image would differ from itself near its border.
             target, to_source, measure = mind_features(target.resampled(wider)).on_parallel(grid), np.eye(4), "mse"
-        self.measure = build_measure(measure, target, voxel_mm, eagerness)
+        self.measure = build_measure(measure, target, voxel_mm, windows)
         self.source, self.spacing_mm = source.values, grid.spacing_mm.tolist()
         self.moving = moving
         # Weights and forces are smooth enough for half the images' resolution, however stiff the field is.
@@ -69,22 +71,16 @@ class ImageTerm:
         in_moving = self.nodes_to_half(map_vectors(self.nodes_to_moving, field)).add_(self.half_in_moving)
         return sample(self.source, in_source), self.moving.weight_at(in_moving).mul_(self.fixed_weight)
 
-    def agreement(self, field: Tensor) -> float:
-        """The mean size of the local correlation wherever the fixed scan has detail; 1 under any other measure."""
-        if not isinstance(self.measure, LocalCorrelation):
-            return 1.0
-        warped, weight = self._warped(field)
-        detail = self.measure.correlation(self.measure.fixed).square_().mul_(self.half_to_voxels(weight))
-        return float((self.measure.correlation(warped).abs_() * detail).sum() / (detail.sum() + 1e-6))
-
-    def __call__(self, field: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, field: Tensor) -> tuple[Tensor, Stiffness]:
         warped, weight = self._warped(field)
         # Weighting the statistics takes more filtering, and matters only if a fair part has no data.
         pull = self.measure(warped, self.half_to_voxels(weight)[None] if weight.mean() < _NEARLY_ALL else None)
         slopes = gradient(warped, self.spacing_mm)
-        force = self.voxels_to_half(_over_channels(slopes * pull.slope))
-        stiffness = self.voxels_to_half(_over_channels(slopes.square_().mul_(pull.stiffness)))
-        return self.half_to_nodes(force.mul_(weight)), self.half_to_nodes(stiffness.mul_(weight))
+
+        def on_nodes(values: Tensor) -> Tensor:
+            return self.half_to_nodes(self.voxels_to_half(_over_channels(values)).mul_(weight))
+
+        return on_nodes(slopes * pull.slope), lambda: on_nodes(slopes.square().mul_(pull.stiffness()))
 
 
 def _pooling(fine: Grid, coarse: Grid, device: torch.device) -> Filter:
@@ -110,10 +106,10 @@ class LandmarkTerm:
             self.starts.new_tensor(nodes.spacing_mm[:, None]),
         )
 
-    def __call__(self, field: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, field: Tensor) -> tuple[Tensor, Stiffness]:
         misses = (self.ends - self.starts - sample(field, self.starts)) * self.spacing_mm
         force, stiffness = (
             torch.zeros_like(field).flatten(1).index_add_(1, self.nearest, values).view(field.shape)
             for values in (misses, torch.ones_like(misses))
         )
-        return force, stiffness
+        return force, lambda: stiffness

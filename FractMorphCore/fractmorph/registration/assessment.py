@@ -1,0 +1,42 @@
+"""Measuring an aligned pair. This returns numbers, and decides nothing."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..spatial.grid import apply_matrix
+from .blocks import match_blocks
+from .deformable.discrete import discrete_search
+from .evidence import Assessment
+from .linear.align import Alignment
+from .overlay import EdgePair
+
+_SEARCH_VOXELS, _SEARCH_SHARE, _SEARCH_REACH_VOXELS = 20_000, 1 / 8, 3
+# A search on coarse voxels cannot improve on scans that agree this well.
+_TOO_CLOSE_TO_SEARCH = 0.75
+_GOOD_MATCH, _FEW_BLOCKS = 0.5, 8
+
+
+def assess(pair: EdgePair, alignment: Alignment) -> Assessment:
+    rigid, affine = pair.overlay(alignment.rigid), pair.overlay(alignment.affine)
+    linear = deformed = max(rigid, affine, key=lambda overlay: overlay.agreement)
+    if linear.agreement < _TOO_CLOSE_TO_SEARCH:
+        voxels = min(_SEARCH_VOXELS, _SEARCH_SHARE * pair.grid.voxel_count)
+        coarse = EdgePair(pair.fixed, pair.moving, alignment.affine, voxels).overlay(alignment.affine)
+        deformed = pair.overlay(alignment.affine, discrete_search(coarse, _SEARCH_REACH_VOXELS))
+    matches = match_blocks(linear)
+    good = matches.best > _GOOD_MATCH
+    gains = np.sort((matches.best - matches.in_place) * good)
+    shifts_mm = np.linalg.norm(apply_matrix(alignment.rigid - alignment.start, pair.grid.corners()), axis=1)
+    return Assessment(
+        voxel_mm=pair.spacing_mm,
+        rigid_shift_voxels=float(shifts_mm.mean()) / pair.spacing_mm,
+        rigid_agreement=rigid.agreement,
+        affine_agreement=affine.agreement,
+        deformed_agreement=max(deformed.agreement, linear.agreement),
+        polarity=deformed.polarity,
+        sure_share=float(matches.sure.mean()),
+        typical_match=float(np.median(matches.best)),
+        typical_offset_voxels=float(np.median(matches.offset_voxels[good] if good.any() else matches.offset_voxels)),
+        largest_gain=float(gains[-_FEW_BLOCKS:].mean()),
+    )

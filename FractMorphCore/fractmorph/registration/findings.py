@@ -1,0 +1,145 @@
+"""Every warning about a result, and its verdict. Python, the terminal, the reports and Slicer all show these."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..evaluation import Scores
+from .evidence import Verification
+from .plan import MOTIONS, Plan
+
+_LEAST_OVERLAP = 0.3
+_MOST_STRETCH = 1.8
+# A model matches the structures that it has learnt, and not all the detail around them.
+_MOST_MISALIGNED = {"linear": 0.1, "deformed": 0.1, "learnt": 0.25}
+_MOSTLY_VERIFIED = 0.5
+_RIVALS_LEAD = 0.1
+# Unrelated scans reach these once they are aligned. A deformation can make up more agreement, so it must show more.
+_LEAST_AGREEMENT, _LEAST_BLOCK_AGREEMENT = 0.19, {"linear": 0.1, "deformed": 0.26, "learnt": 0.1}
+# A few blocks can agree fairly well by chance.
+_FEW_BLOCKS, _UNMISTAKABLE_AGREEMENT = 20, 0.7
+# Among a hundred brain regions, a few tiny ones are always absent from somebody.
+_USUAL_MISSED_SHARE = 0.05
+_DICE_LOSS, _LANDMARK_LOSS_MM = 0.02, 0.5
+
+
+def image_warnings(verification: Verification, linear: np.ndarray, kind: str) -> list[str]:
+    """Reasons to doubt a transform that the images alone give. `linear` is its linear part.
+
+    `kind` is 'linear', 'deformed', or 'learnt' for the motion that a model has learnt from labels.
+    """
+    found = [fault] if (fault := _mismatch(verification, kind)) else []
+    stretches = np.linalg.svd(linear[:3, :3], compute_uv=False)
+    if (worst := max(stretches[0], 1 / stretches[-1])) > _MOST_STRETCH:
+        found.append(f"The alignment changes lengths by a factor of {worst:.1f}. Check the images' voxel sizes.")
+    return found
+
+
+def _mismatch(verification: Verification, kind: str) -> str | None:
+    if verification.overlap < _LEAST_OVERLAP:
+        return (
+            f"The registered images overlap by only {verification.overlap:.0%}. Check that they show the same anatomy."
+        )
+    if verification.blocks < _FEW_BLOCKS and verification.agreement < _UNMISTAKABLE_AGREEMENT:
+        return (
+            "The images share too few voxels with structure to tell a right result. Check their voxel sizes and masks."
+        )
+    if (verification.rival_agreement or 0) > verification.agreement + _RIVALS_LEAD:
+        return (
+            f"Another pose makes the images agree better ({verification.rival_agreement:.2f}) than this result does "
+            f"({verification.agreement:.2f}). Check the start, or let the alignment search for it."
+        )
+    if verification.misaligned_share > _MOST_MISALIGNED[kind]:
+        return (
+            f"The images are misaligned in {verification.misaligned_share:.0%} of the places with structure. "
+            "Check those places on the map of verification."
+        )
+    if verification.block_agreement < _LEAST_BLOCK_AGREEMENT[kind] or verification.agreement < _LEAST_AGREEMENT:
+        return (
+            "The registered images match no better than unrelated ones can. "
+            "Check their anatomy and voxel sizes, and try an initial transform or masks."
+        )
+    return None
+
+
+def score_warnings(scores: Scores) -> list[str]:
+    """Reasons to doubt a transform that its labels, its landmarks or its Jacobian give."""
+    summary, found = scores.summary(), []
+    if summary.get("folds_pct"):
+        found.append(f"The deformation folds in {summary['folds_pct']:.2g}% of the voxels.")
+    if (missed := summary.get("missed")) and missed > _USUAL_MISSED_SHARE * len(scores.segments):
+        found.append(f"Structures that only one side has: {missed} of {len(scores.segments)}.")
+    before, after = (summary.get(f"dice_{when}", 0) for when in ("before", "after"))
+    if after < before - _DICE_LOSS:
+        found.append(f"The Dice fell from {before:.2f} to {after:.2f}.")
+    before, after = (summary.get(f"landmark_median_{when}_mm", 0) for when in ("before", "after"))
+    if after > before + _LANDMARK_LOSS_MM:
+        found.append(f"The landmark error rose from {before:.1f} to {after:.1f} mm.")
+    return found
+
+
+def shrinking_warnings(factor: float) -> list[str]:
+    """`factor` is what the removal of folds multiplied the whole field by."""
+    if factor == 1:
+        return []
+    return [
+        f"The deformation folded too badly to be mended in place, so all of it was cut to {factor:.0%} of its length. "
+        "Raise the smoothness."
+    ]
+
+
+def unfit_model_warning(name: str) -> str:
+    return (
+        f"The model '{name}' does not fit these images: they are not like those that it learnt from. "
+        "They were registered without it."
+    )
+
+
+def tracking_warnings(verifications: dict[int, Verification]) -> list[str]:
+    """Of the frames of a series, by their numbers."""
+    failed = [
+        str(number)
+        for number, verification in sorted(verifications.items())
+        # Frames of one series show the same detail, so most of it must match.
+        if _mismatch(verification, "deformed") or verification.verified_share < _MOSTLY_VERIFIED
+    ]
+    if not failed:
+        return []
+    return [
+        f"These frames do not match the reference frame after tracking: {', '.join(failed)}. "
+        "Do not rely on the volumes, the ejection fraction or the strain."
+    ]
+
+
+def plan_notes(plan: Plan, *, deformable: bool) -> list[str]:
+    """What a user who asked for a `deformable` result, or changed a setting, would not expect."""
+    notes = []
+    if deformable and plan.motion == "unmatched":
+        notes.append(f"{MOTIONS[plan.motion]}, so the result is rigid. Set subjects to different to deform.")
+    if plan.ignored_settings:
+        notes.append(f"These settings had no effect on this result: {', '.join(plan.ignored_settings)}.")
+    return notes
+
+
+def verdict(verification: Verification | None, warnings: Sequence[str]) -> str:
+    """One line that starts with 'Doubtful', 'Verified', 'Partly verified' or 'Not checked'."""
+    if warnings:
+        more = f" There {'is 1 more warning' if len(warnings) == 2 else f'are {len(warnings) - 1} more warnings'}."
+        return f"Doubtful: {warnings[0][0].lower()}{warnings[0][1:]}" + more * (len(warnings) > 1)
+    if verification is None:
+        return "Not checked: this result is from before results were verified."
+    share = (
+        f"{verification.verified_share:.0%} of the places with structure match within {verification.voxel_mm:.2g} mm"
+    )
+    if verification.verified_share >= _MOSTLY_VERIFIED:
+        return f"Verified: {share}."
+    return f"Partly verified: the scans agree as a whole, but only {share}. Check the details by eye."
+
+
+def dropped_deformation_note(before: float, after: float) -> str:
+    return (
+        f"The deformation was dropped, because the scans' edges agreed less with it ({after:.2f}) "
+        f"than without it ({before:.2f})."
+    )

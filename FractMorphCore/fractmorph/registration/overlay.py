@@ -1,0 +1,116 @@
+"""The moving scan laid over the fixed one by a transform, and how well the directions of their edges then agree."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..spatial import Grid
+from ..spatial.raster import Raster
+from ..spatial.sampling import inside, sample
+from .cropping import around
+from .directions import gradient_directions, orientations
+from .levels import shared_spacing
+from .scan import Scan
+
+_WINDOW_VOXELS = 3.0
+# A window with less than this share of the mean edge energy agrees with anything.
+_FAINT = 0.1
+
+
+class EdgePair:
+    """Two equalised scans at one resolution, where a rough pose makes them overlap."""
+
+    def __init__(self, fixed: Scan, moving: Scan, pose: np.ndarray, voxels: float, blur_voxels: float = 0.5) -> None:
+        self.smaller_volume_mm3 = min(fixed.volume_mm3, moving.volume_mm3)
+        fixed, moving = around(fixed, moving.grid, pose), around(moving, fixed.grid, np.linalg.inv(pose))
+        self.spacing_mm = shared_spacing(fixed.grid, moving.grid, voxels)
+        self.fixed, self.moving = fixed.coarsened(self.spacing_mm), moving.coarsened(self.spacing_mm)
+        self.sigma_mm = blur_voxels * self.spacing_mm
+        self.weight = self.fixed.voxel_weights()
+        self.directions = gradient_directions(self.fixed.image, self.weight, self.sigma_mm)
+        self.orientations = orientations(self.directions)
+        self.energy = self.orientations.square().sum(0)
+        self._linear_overlays: dict[bytes, Overlay] = {}
+
+    @property
+    def grid(self) -> Grid:
+        return self.fixed.grid
+
+    def overlay(self, linear: np.ndarray, field: Raster | None = None) -> Overlay:
+        """Through a displacement field, in its own voxels, and then a fixed-to-moving matrix."""
+        if field is not None:
+            return self._overlay(linear, field)
+        # Assessing, searching and verifying ask for the same few linear ones.
+        key = linear.tobytes()
+        if key not in self._linear_overlays:
+            self._linear_overlays[key] = self._overlay(linear, None)
+        return self._linear_overlays[key]
+
+    def _overlay(self, linear: np.ndarray, field: Raster | None) -> Overlay:
+        index = self.moving.indices_of(self.grid, linear, field)
+        weight = self.moving.weight_at(index)
+        warped = Raster(sample(self.moving.image.values, index), self.grid)
+        covered = inside(self.moving.grid.shape, index)
+        directions = gradient_directions(warped, weight, self.sigma_mm).mul_(covered)
+        return Overlay(self, directions, orientations(directions), covered, weight)
+
+
+@dataclass(frozen=True, eq=False)
+class Overlay:
+    """The moving scan's edges on the pair's grid."""
+
+    pair: EdgePair
+    directions: Tensor
+    orientations: Tensor
+    covered: Tensor
+    """1 within the moving scan's grid, and 0 beyond."""
+    weight: Tensor
+    """The same, but also 0 where the moving scan is masked out or has no data."""
+
+    @cached_property
+    def shared_weight(self) -> Tensor:
+        return self.weight * self.pair.weight
+
+    @cached_property
+    def energy(self) -> Tensor:
+        return self.orientations.square().sum(0)
+
+    @cached_property
+    def _products(self) -> Tensor:
+        """Of the orientations: fixed with moving, fixed with itself, and moving with itself."""
+        own, other = self.pair.orientations, self.orientations
+        products = torch.stack([(own * other).sum(0), self.pair.energy, self.energy])
+        return products.mul_(self.shared_weight)
+
+    @cached_property
+    def agreement(self) -> float:
+        """The correlation of the orientations where the scans overlap: 1 for a perfect match, and 0 by chance."""
+        product, own, other = self._products.flatten(1).sum(1).tolist()
+        return product / (own * other + 1e-9) ** 0.5
+
+    @property
+    def overlap(self) -> float:
+        """The share of the smaller scan that the other one covers."""
+        shared_mm3 = float(self.shared_weight.sum()) * self.pair.grid.voxel_volume_mm3
+        return min(shared_mm3 / self.pair.smaller_volume_mm3, 1)
+
+    @cached_property
+    def local_agreement(self) -> Raster:
+        """The same in a Gaussian window around each voxel, at half the resolution."""
+        grid, spacing_mm = self.pair.grid, self.pair.spacing_mm
+        windows = Raster(self._products, grid).on_parallel(grid.coarsened(2 * spacing_mm), _WINDOW_VOXELS * spacing_mm)
+        product, own, other = windows.values + (_FAINT * windows.values[1].mean() + 1e-9)
+        return Raster((product * (own * other).rsqrt())[None], windows.grid)
+
+    @property
+    def polarity(self) -> float:
+        """From 1 if the edges that match are bright on the same side in both scans, to −1 if all are reversed."""
+        trust = Raster(self.local_agreement.values.clamp(min=0) ** 3, self.local_agreement.grid)
+        weights = trust.on_parallel(self.pair.grid).values[0] * self.shared_weight
+        votes = (self.pair.directions * self.directions).sum(0).pow_(3).mul_(weights)
+        return float(votes.sum() / (votes.abs().sum() + 1e-9))

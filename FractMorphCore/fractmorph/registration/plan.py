@@ -1,0 +1,174 @@
+"""Every decision about a pair, made from its assessment and the settings. The stages only carry the plan out.
+
+docs/method.md gives the reasons for each rule.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+from ..settings import Settings
+from ..spatial import Grid
+from .deformable.schedule import Level, Refinement, Search, schedule
+from .evidence import Assessment
+from .levels import shared_spacing
+
+MOTIONS = {
+    "unmatched": "The scans share no detail that could guide a deformation",
+    "none": "The scans show no motion beyond their alignment",
+    "small": "The scans differ by a slight deformation",
+    "local": "Most of the anatomy is in place, and a part of it has moved far",
+    "large": "The scans share their detail, and much of it has moved",
+    "unlike": "The scans share their outlines but little detail, as two people's do",
+}
+"""The kinds of motion that a plan tells apart."""
+
+_SAME_POLARITY = 0.9
+# Either of these supports a deformation, and so do parts of both: sure blocks, and a relative gain in agreement.
+_SUPPORTING_SURE_SHARE, _SUPPORTING_GAIN = 0.12, 0.35
+_SUPPORTING_MATCH = 0.7
+# Of the typical block: in place to within what matching can measure, and within the reach of the solver's fine levels.
+_STILL_VOXELS, _NEAR_VOXELS = 0.2, 0.6
+# Blocks gain by chance about as much as they mismatch, up to a limit. Beyond that, motion is slight or far.
+_MOST_CHANCE_GAIN, _SLIGHT_GAIN, _FAR_GAIN = 0.35, 0.05, 0.3
+# After the coarse search: above the first, scans share their detail; below the second, they share only outlines.
+_SHARED_DETAIL_AGREEMENT, _FINE_DETAIL_AGREEMENT = 0.47, 0.38
+# A rigid fit that moves the scan by less than this has not found a change of pose.
+_STAYED_VOXELS = 0.5
+# A window that matches as well as the typical block keeps this share of its weight, unless that takes too high a power.
+_TYPICAL_WEIGHT, _MOST_ROBUSTNESS = 0.4, 8
+_STIFFEST, _STIFFER_ACROSS_CONTRASTS = 2, 2
+_ACROSS_SLICES_WIDTH = 2.5
+# On fewer voxels the search is coarser than the solver's own coarsest level, and does harm.
+_FEWEST_SEARCH_VOXELS = 16_000
+_FINE_SEARCH, _COARSE_SEARCH = Search(160_000, 7), Search(30_000, 4)
+# The share of the rigid alignment's mismatch that an affine one must remove to be worth its stretching.
+_AFFINE_GAINS = {"unmatched": math.inf, "none": 0.1, "small": 0.03, "local": 0.1, "large": 0.25, "unlike": -math.inf}
+
+
+@dataclass(frozen=True)
+class Plan:
+    motion: str
+    """One of `MOTIONS`."""
+    same_contrast: bool
+    linear: str
+    """'rigid', 'affine', or 'start' to leave the scans where their headers or the initial transform put them."""
+    search: Search | None = None
+    refinement: Refinement | None = None
+    ignored_settings: tuple[str, ...] = ()
+    """Those that were changed from their defaults, and had no effect."""
+
+
+def make_plan(assessment: Assessment, settings: Settings, fixed: Grid, moving: Grid) -> Plan:
+    same_contrast = assessment.polarity > _SAME_POLARITY if settings.contrast == "auto" else settings.contrast == "same"
+    motion = _motion(assessment, settings)
+    plan = Plan(motion, same_contrast, _linear(assessment, settings, motion))
+    if settings.transform != "deformable" or not settings.refine or motion in ("unmatched", "none"):
+        return plan
+    search = _search(motion, fixed, moving)
+    levels = _levels(assessment, settings, motion, search, fixed, moving)
+    return replace(plan, search=search, refinement=_refinement(assessment, settings, plan, levels))
+
+
+def _motion(assessment: Assessment, settings: Settings) -> str:
+    gain = assessment.deformed_agreement / max(assessment.rigid_agreement, 0.01) - 1
+    support = assessment.sure_share / _SUPPORTING_SURE_SHARE + gain / _SUPPORTING_GAIN
+    # Smooth scans have no sharp matches, however well they agree.
+    support += assessment.typical_match > _SUPPORTING_MATCH
+    local_gain = assessment.largest_gain - min(1 - assessment.typical_match, _MOST_CHANCE_GAIN)
+    offset = assessment.typical_offset_voxels
+    if settings.steers:
+        # They may ask for motion that the images do not show, so the field must be free to follow.
+        return "local" if offset < _NEAR_VOXELS else "unlike"
+    if settings.subjects == "different":
+        return "small" if support >= 1 and offset < _NEAR_VOXELS else "unlike"
+    if support < 1:
+        return "unmatched"
+    if offset >= _NEAR_VOXELS:
+        shared = settings.subjects == "same" or assessment.deformed_agreement > _SHARED_DETAIL_AGREEMENT
+        return "large" if shared else "unlike"
+    if local_gain > _FAR_GAIN:
+        return "local"
+    return "none" if local_gain < _SLIGHT_GAIN and offset < _STILL_VOXELS else "small"
+
+
+def _linear(assessment: Assessment, settings: Settings, motion: str) -> str:
+    if not settings.align:
+        return "start"
+    if settings.transform != "deformable":
+        return settings.transform
+    if not (settings.refine or settings.model):
+        return "affine"
+    if motion == "local" and assessment.rigid_shift_voxels < _STAYED_VOXELS:
+        # These are frames of one series, whose rigid fit has only chased the part that moved.
+        return "start"
+    if settings.model and motion != "local":
+        # Models learn from pairs that are aligned affinely.
+        return "affine"
+    removed = (assessment.affine_agreement - assessment.rigid_agreement) / (1.001 - assessment.rigid_agreement)
+    return "affine" if removed > _AFFINE_GAINS[motion] else "rigid"
+
+
+def _search(motion: str, fixed: Grid, moving: Grid) -> Search | None:
+    """Shared detail is worth a fine search, which can tell organs that slide from their walls."""
+    search = {"large": _FINE_SEARCH, "unlike": _COARSE_SEARCH}.get(motion)
+    # It works on voxels that are nearly twice the scans' own, at the least, and reaches as far as in a larger scan.
+    most_voxels = min(fixed.voxel_count, moving.voxel_count) // 6
+    if search is None or most_voxels < _FEWEST_SEARCH_VOXELS:
+        return None
+    if search.voxels <= most_voxels:
+        return search
+    return Search(most_voxels, max(round(search.reach_voxels * (most_voxels / search.voxels) ** (1 / 3)), 3))
+
+
+def _levels(
+    assessment: Assessment, settings: Settings, motion: str, search: Search | None, fixed: Grid, moving: Grid
+) -> tuple[Level, ...]:
+    levels = schedule(fixed, moving, settings.preset, brief=motion != "large")
+    if motion == "small" or (motion == "large" and search):
+        # Coarse levels would only undo the close start, and mistake a change of brightness for motion.
+        start_mm = shared_spacing(fixed, moving, search.voxels) if search else assessment.voxel_mm
+        return (*levels[:2], *(level for level in levels[2:] if level.voxel_mm < 1.3 * start_mm))
+    if assessment.deformed_agreement < _FINE_DETAIL_AGREEMENT and not settings.steers:
+        # Levels much finer than the voxels at which the scans hardly agree would only fit what they do not share.
+        return (*(level for level in levels[:-1] if level.voxel_mm > 0.4 * assessment.voxel_mm), levels[-1])
+    return tuple(levels)
+
+
+def _refinement(assessment: Assessment, settings: Settings, plan: Plan, levels: tuple[Level, ...]) -> Refinement:
+    correlation = "ncc" if plan.same_contrast else "ncc-squared"
+    measure = correlation if settings.measure in ("auto", "ncc") else settings.measure
+    typical_match = min(max(assessment.typical_match, 0.1), 0.99)
+    robustness = min(math.log(_TYPICAL_WEIGHT, typical_match), _MOST_ROBUSTNESS)
+    # The less the anatomy has moved, the more of what a supple field would follow is noise.
+    stiffness = 1 / min(max(assessment.typical_offset_voxels, 1 / _STIFFEST), 1)
+    refinement = {
+        "small": Refinement(
+            measure, levels, stiffness, window_voxels=4.0, robustness=robustness, blur_voxels=0.7, weak_support=1.0
+        ),
+        "local": Refinement(measure, levels, window_voxels=2.6, reach=0.85, weak_support=0.1),
+        "large": Refinement(measure, levels, stiffness, window_voxels=1.5, robustness=max(robustness - 2, 0)),
+        "unlike": Refinement(measure, levels, reach=0.4),
+    }[plan.motion]
+    if not plan.same_contrast:
+        # Edges lie a little differently in each contrast, and a supple field would make up matches for them.
+        stiffness = _STIFFER_ACROSS_CONTRASTS * refinement.stiffness
+        refinement = replace(refinement, stiffness=stiffness, window_voxels=1.25, robustness=robustness)
+    stiffness = refinement.stiffness * settings.smoothness
+    return replace(refinement, stiffness=stiffness, across_slices_width=_ACROSS_SLICES_WIDTH)
+
+
+def ignored_settings(settings: Settings, *, searched: bool, refined: bool) -> tuple[str, ...]:
+    """The names of the settings that were changed but had no effect, given which stages ran."""
+    unused = [] if refined else ["preset", "smoothness", "measure", "contrast"]
+    if settings.measure not in ("auto", "ncc"):
+        unused.append("contrast")
+    if settings.transform != "deformable" or not settings.refine:
+        unused.append("subjects")
+    if settings.transform != "deformable":
+        unused.append("refine")
+    if not searched:
+        unused.append("start")
+    defaults = Settings()
+    return tuple(name for name in dict.fromkeys(unused) if getattr(settings, name) != getattr(defaults, name))
