@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import slicer
-import vtk
 
-from fractmorph.errors import InputError
 from fractmorph.settings import TrackingSettings
 
 from .Job import Steps
@@ -16,9 +13,10 @@ from .Nodes import Node
 from .Nodes.Plots import addChart
 from .Nodes.Results import allOrNothing, relate, setRecord
 from .Nodes.Segmentations import readSegmentation, setSegmentation, showAsOutlines
+from .Nodes.Sequences import addSequence, browserFor, checkUnchanged, placedFrames
 from .Nodes.Tables import addTable, storable
 from .Nodes.Transforms import placed, setTransform, toWorld
-from .Nodes.Volumes import readVolume, title
+from .Nodes.Volumes import volumeGrid
 from .Process.Worker import SHARED
 from .Registration import withModelFound
 
@@ -27,39 +25,25 @@ _STRAIN_COLOURS = {"radial": "0.85 0.33 0.1", "circumferential": "0.1 0.45 0.75"
 
 def track(sequence: Node, segmentation: Node = None, **keywords: Any) -> Steps[Node]:
     settings = withModelFound(TrackingSettings.of(keywords))
-    if sequence is None or not sequence.IsA("vtkMRMLSequenceNode") or sequence.GetNumberOfDataNodes() < 2:
-        raise InputError("Choose a sequence of volumes. Load a 4D file as a volume sequence to get one.")
-    volumes = [readVolume(sequence.GetNthDataNode(n)) for n in range(sequence.GetNumberOfDataNodes())]
-    browser = _browserOf(sequence)
-    proxy = browser and browser.GetProxyNode(sequence)
-    frames, labels = [], None
-    for volume in volumes:
-        frames.append((yield from placed(volume, toWorld(proxy) if proxy else vtk.vtkGeneralTransform())))
+    frames, labels = (yield from placedFrames(sequence)), None
     if segmentation:
-        labels = yield from placed(readSegmentation(segmentation, volumes[0].grid), toWorld(segmentation))
+        grid = volumeGrid(sequence.GetNthDataNode(0))
+        labels = yield from placed(readSegmentation(segmentation, grid), toWorld(segmentation))
     answer = yield from SHARED.call("track", frames=frames, labels=labels, settings=settings)
-    if not slicer.mrmlScene.IsNodePresent(sequence) or sequence.GetNumberOfDataNodes() != len(frames):
-        raise InputError(f"{title(sequence)} was changed or deleted while it was tracked. Track it again.")
+    checkUnchanged(sequence, len(frames))
     with allOrNothing():
         return _addResult(sequence, answer)
 
 
-def _browserOf(sequence: Node) -> Node:
-    return slicer.modules.sequences.logic().GetFirstBrowserNodeForSequenceNode(sequence)
-
-
 def _addResult(sequence: Node, answer: dict[str, Any]) -> Node:
-    scene, name, browser = slicer.mrmlScene, sequence.GetName(), _browserOf(sequence)
-    if browser is None:
-        browser = scene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode", f"{name} browser")
-        browser.SetAndObserveMasterSequenceNodeID(sequence.GetID())
-    result = _addSequence(f"{name} motion", sequence, slicer.vtkMRMLTransformNode, setTransform, answer["transforms"])
+    name, browser = sequence.GetName(), browserFor(sequence)
+    result = addSequence(f"{name} motion", sequence, slicer.vtkMRMLTransformNode, setTransform, answer["transforms"])
     setRecord(result, answer["record"])
     relate(result, volumes=sequence, browser=browser)
     browser.AddSynchronizedSequenceNodeID(result.GetID())
     if answer["labels"]:
         kind = slicer.vtkMRMLSegmentationNode
-        moving = _addSequence(f"{name} segments", sequence, kind, setSegmentation, answer["labels"])
+        moving = addSequence(f"{name} segments", sequence, kind, setSegmentation, answer["labels"])
         browser.AddSynchronizedSequenceNodeID(moving.GetID())
         relate(result, segmentations=moving, **_addCurves(name, answer))
     slicer.modules.sequences.logic().UpdateProxyNodesFromSequences(browser)
@@ -67,20 +51,6 @@ def _addResult(sequence: Node, answer: dict[str, Any]) -> Node:
         browser.GetProxyNode(moving).CreateDefaultDisplayNodes()
         showAsOutlines(browser.GetProxyNode(moving))
     return result
-
-
-def _addSequence(name: str, like: Node, kind: type, fill: Callable[[Node, Any], None], contents: list[Any]) -> Node:
-    """With the index of `like`, so that one browser plays both."""
-    sequence = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceNode", slicer.mrmlScene.GenerateUniqueName(name))
-    sequence.SetIndexName(like.GetIndexName())
-    sequence.SetIndexUnit(like.GetIndexUnit())
-    sequence.SetIndexType(like.GetIndexType())
-    for number, content in enumerate(contents):
-        node = kind()
-        node.SetName(f"Frame {number}")
-        fill(node, content)
-        sequence.SetDataNodeAtValue(node, like.GetNthIndexValue(number))
-    return sequence
 
 
 def _addCurves(name: str, answer: dict[str, Any]) -> dict[str, Node]:

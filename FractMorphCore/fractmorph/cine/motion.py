@@ -1,8 +1,12 @@
-"""The displacement from the reference frame to every other, each started from its neighbour's."""
+"""Following a series outwards from its reference frame, each frame helped by its neighbour.
+
+`track` and `motion-correct` both run on `follow_outwards`, and differ in what they do for one frame.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -23,6 +27,32 @@ _FEWEST_FRAMES_TO_SMOOTH = 12
 # With fewer, a frame is no near start for the next, and each needs a whole registration.
 _FEWEST_CLOSE_FRAMES, _REACH = 8, 0.85
 
+MotionT = TypeVar("MotionT")
+
+
+def follow_outwards(
+    count: int,
+    reference: int,
+    solve: Callable[[int, MotionT | None, Progress], MotionT],
+    progress: Progress,
+    *,
+    cyclic: bool,
+) -> dict[int, MotionT]:
+    """The motion of every frame but the reference, along two chains that leave it forwards and backwards in time.
+
+    `solve` is given a frame's number and the motion of the frame before it in the chain, which is None beside the
+    reference. The chains end at the first and last frames, or meet half a cycle away if the series is `cyclic`.
+    """
+    lengths = (count // 2, (count - 1) // 2) if cyclic else (count - 1 - reference, reference)
+    solved: dict[int, MotionT] = {}
+    for direction, length in zip((1, -1), lengths, strict=True):
+        neighbour = None
+        for distance in range(1, length + 1):
+            number = (reference + direction * distance) % count
+            part = progress.part(len(solved) / (count - 1), (len(solved) + 1) / (count - 1))
+            neighbour = solved[number] = solve(number, neighbour, part)
+    return solved
+
 
 def follow(frames: Sequence[Scan], settings: TrackingSettings, progress: Progress) -> list[Raster]:
     """A field for each frame; the reference's is zero.
@@ -35,13 +65,11 @@ def follow(frames: Sequence[Scan], settings: TrackingSettings, progress: Progres
     levels = cine_schedule(grid, settings.preset) if close else schedule(grid, grid, settings.preset)
     # A near start needs no reach, which would take flowing blood's changing brightness for motion.
     how = Refinement("ncc", tuple(levels), settings.smoothness, reach=0 if close else _REACH)
-    solved: dict[int, Raster] = {}
-    for direction, length in ((1, count // 2), (-1, (count - 1) // 2)):
-        field = None
-        for number in ((reference + direction * n) % count for n in range(1, length + 1)):
-            problem = Problem(frames[reference], frames[number], np.eye(4))
-            part = progress.part(len(solved) / (count - 1), (len(solved) + 1) / (count - 1))
-            field = solved[number] = refine(problem, how, part, field)
+
+    def refined(number: int, start: Raster | None, part: Progress) -> Raster:
+        return refine(Problem(frames[reference], frames[number], np.eye(4)), how, part, start)
+
+    solved = follow_outwards(count, reference, refined, progress, cyclic=True)
     return _closed(solved, count, reference)
 
 

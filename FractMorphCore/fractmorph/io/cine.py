@@ -1,4 +1,4 @@
-"""A cine series as a list of volumes on one grid."""
+"""A series in time, such as a cine, as volumes on one grid."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..limits import check_size
-from ..spatial import Volume
+from ..spatial import Stack, Volume
 from .dicom import is_dicom
 from .images import read_volume, read_voxels
 from .voxels import Voxels
@@ -20,19 +20,26 @@ CineSource = Any
 
 
 def read_cine(source: CineSource) -> list[Volume]:
-    name = str(source) if isinstance(source, str | os.PathLike) else "the cine series"
+    return read_series(source)[0]
+
+
+def read_series(source: CineSource) -> tuple[list[Volume], float]:
+    """The frames, and the time from one to the next. That is in seconds if the source states it, and else 1."""
+    name, interval = str(source) if isinstance(source, str | os.PathLike) else "the series", 1.0
+    if isinstance(source, Stack):
+        source, interval = source.layers, source.frame_interval
     if isinstance(source, list | tuple):
         check_size((1, 1, 1, len(source) or 1), name)
         frames = [read_volume(frame, f"frame {number}") for number, frame in enumerate(source)]
     else:
         voxels = _read_layers(source, name)
-        arrays = np.moveaxis(voxels.array, -1, 0)
+        arrays, interval = np.moveaxis(voxels.array, -1, 0), voxels.frame_interval
         frames = [Volume(a, voxels.grid, f"frame {n} of {name}", tuple(voxels.notes)) for n, a in enumerate(arrays)]
     if len(frames) < 2:
-        raise InputError(f"Tracking takes at least 2 time frames, and {name} has {len(frames)}.")
+        raise InputError(f"A series needs at least 2 time frames, and {name} has {len(frames)}.")
     if not all(frame.grid.matches(frames[0].grid) for frame in frames):
         raise InputError(f"The frames of {name} lie on different grids. Resample them to one first.")
-    return frames
+    return frames, interval
 
 
 def _read_layers(source: CineSource, name: str) -> Voxels:
