@@ -10,7 +10,7 @@ import fractmorph
 from cylinder import beating_cylinder
 from fractmorph import InputError, Result, Settings, io
 from fractmorph.cli import main
-from fractmorph.registration import pipeline
+from fractmorph.registration import deforming
 from fractmorph.registration.deformable.discrete import discrete_search
 from fractmorph.registration.directions import equalised
 from fractmorph.registration.evidence import MISALIGNED, VERIFIED, Assessment
@@ -101,7 +101,7 @@ def test_a_deformation_that_does_harm_is_dropped_with_a_note(monkeypatch):
         nodes = problem.fixed.grid.coarsened(8)
         return Raster(0.4 * torch.randn(3, *nodes.shape, generator=torch.Generator().manual_seed(0)), nodes)
 
-    monkeypatch.setattr(pipeline, "refine", tangle)
+    monkeypatch.setattr(deforming, "refine", tangle)
     result = fractmorph.register(BENT, FIXED)
     assert result.fixed_to_moving.matrix is not None
     assert "deformation was dropped" in result.notes[0]

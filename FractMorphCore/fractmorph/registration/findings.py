@@ -143,3 +143,7 @@ def dropped_deformation_note(before: float, after: float) -> str:
         f"The deformation was dropped, because the scans' edges agreed less with it ({after:.2f}) "
         f"than without it ({before:.2f})."
     )
+
+
+def large_images_note(voxel_mm: float) -> str:
+    return f"The images are large, so the deformation was solved on {voxel_mm:.2g} mm voxels."

@@ -35,7 +35,7 @@ class EdgePair:
         self.directions = gradient_directions(self.fixed.image, self.weight, self.sigma_mm)
         self.orientations = orientations(self.directions)
         self.energy = self.orientations.square().sum(0)
-        self._linear_overlays: dict[bytes, Overlay] = {}
+        self._linear_edges: dict[bytes, tuple[Tensor, ...]] = {}
 
     @property
     def grid(self) -> Grid:
@@ -44,20 +44,20 @@ class EdgePair:
     def overlay(self, linear: np.ndarray, field: Raster | None = None) -> Overlay:
         """Through a displacement field, in its own voxels, and then a fixed-to-moving matrix."""
         if field is not None:
-            return self._overlay(linear, field)
-        # Assessing, searching and verifying ask for the same few linear ones.
+            return Overlay(self, *self._moving_edges(linear, field))
+        # Assessing and verifying ask for the same few linear ones.
         key = linear.tobytes()
-        if key not in self._linear_overlays:
-            self._linear_overlays[key] = self._overlay(linear, None)
-        return self._linear_overlays[key]
+        if key not in self._linear_edges:
+            self._linear_edges[key] = self._moving_edges(linear, None)
+        return Overlay(self, *self._linear_edges[key])
 
-    def _overlay(self, linear: np.ndarray, field: Raster | None) -> Overlay:
+    def _moving_edges(self, linear: np.ndarray, field: Raster | None) -> tuple[Tensor, ...]:
         index = self.moving.indices_of(self.grid, linear, field)
         weight = self.moving.weight_at(index)
         warped = Raster(sample(self.moving.image.values, index), self.grid)
         covered = inside(self.moving.grid.shape, index)
         directions = gradient_directions(warped, weight, self.sigma_mm).mul_(covered)
-        return Overlay(self, directions, orientations(directions), covered, weight)
+        return directions, orientations(directions), covered, weight
 
 
 @dataclass(frozen=True, eq=False)

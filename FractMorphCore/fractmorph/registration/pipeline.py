@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,22 +21,21 @@ from ..spatial.raster import Raster
 from . import findings
 from .assessment import assess
 from .cropping import cropped
-from .deformable.discrete import discrete_search
-from .deformable.schedule import Refinement, schedule, surroundings
-from .deformable.solver import Problem, refine
+from .deformable.schedule import limited_spacing, schedule
+from .deformable.solver import Problem
+from .deforming import Deforming
 from .directions import equalised
 from .filling import without_filling
 from .inputs import Inputs
-from .levels import finest_spacing
 from .linear.align import Alignment, align
-from .overlay import EdgePair
-from .plan import Plan, ignored_settings, make_plan
-from .predict import Predicted, blend, predict
+from .log import Log
+from .plan import ignored_settings, make_plan
+from .predict import Predicted, predict
 from .result import Result
 from .scan import Scan, prepare
 from .similarity import Similarity
 from .steering import UNSTEERED, Anchors, Outlines, Steering
-from .verification import is_worse, judge_of, local_harm, verify, with_rival
+from .verification import judge_of, verify, with_rival
 
 _Pair = tuple[Scan, Scan]
 """The fixed scan and the moving scan."""
@@ -70,7 +67,7 @@ def register(
 def register_inputs(inputs: Inputs, settings: Settings, progress: Progress) -> Result:
     inputs.check_against(settings)
     return on_device_or_cpu(
-        settings.device, lambda device, notes: _Run(inputs, settings, device, progress, notes).result()
+        settings.device, lambda device, notes: _Run(inputs, settings, device, Log(progress, notes)).result()
     )
 
 
@@ -79,79 +76,74 @@ class _Run:
     inputs: Inputs
     settings: Settings
     device: torch.device
-    progress: Progress
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    seconds: dict[str, float] = field(default_factory=dict)
-
-    @contextmanager
-    def _stage(self, key: str, title: str, start: float, stop: float) -> Iterator[Progress]:
-        part, started = self.progress.part(start, stop, title), time.perf_counter()
-        part.report(0)
-        yield part
-        self.seconds[key] = self.seconds.get(key, 0) + time.perf_counter() - started
+    log: Log
 
     @torch.no_grad()
     def result(self) -> Result:
-        settings = self.settings
-        with self._stage("prepare", "Preparing", 0, 0.05):
+        settings, log = self.settings, self.log
+        with log.stage("prepare", "Preparing", 0, 0.05):
             model = None if settings.model is None else load_model(find_model(settings.model), self.device)
             inputs = self.inputs.through_initial_deformation()
             whole = prepare(inputs.fixed, self.device), prepare(inputs.moving, self.device)
             fixed, moving = cropped(whole[0].masked(inputs.fixed_mask)), cropped(whole[1].masked(inputs.moving_mask))
-            edges = equalised(fixed), equalised(moving)
-            self.notes += [*self.inputs.notes, *fixed.notes, *moving.notes]
+            log.notes += [*self.inputs.notes, *fixed.notes, *moving.notes]
             steering = self._steering(inputs, fixed, moving)
-        with self._stage("align", "Aligning", 0.05, 0.15) as progress:
-            alignment = self._alignment(inputs, whole, edges, steering.anchors, progress)
-            if any(alignment.cut_off):
-                pairs = zip((fixed, moving), alignment.cut_off, strict=True)
-                fixed, moving = (without_filling(scan) if cut_off else scan for scan, cut_off in pairs)
-                edges = equalised(fixed), equalised(moving)
-                alignment = replace(align(*edges, alignment.rigid, steering.anchors), start=alignment.start)
+
+        with log.stage("align", "Aligning", 0.05, 0.15) as progress:
+            rough = self._rough_pose(inputs, whole, steering.anchors)
             if model is None:
                 # Only a model looks at the uncropped scans, and they can be large.
                 whole = fixed, moving
-        with self._stage("assess", "Assessing", 0.15, 0.2):
+            alignment, (fixed, moving), edges = self._aligned((fixed, moving), rough, steering.anchors, progress)
+
+        with log.stage("assess", "Assessing", 0.15, 0.2):
             judge = judge_of(*edges, alignment.rigid)
             assessment = assess(judge, alignment)
-        plan = make_plan(assessment, settings, fixed.grid, moving.grid)
+            plan = make_plan(assessment, settings, fixed.grid, moving.grid)
+
         predicted = self._prediction(model, whole, alignment.of(plan.linear)) if model else None
         if model and predicted is None:
             plan = make_plan(assessment, replace(settings, model=None), fixed.grid, moving.grid)
-        problem = Problem(fixed, moving, alignment.of(plan.linear), steering)
+        linear = alignment.of(plan.linear)
+        deforming = Deforming(Problem(fixed, moving, linear, steering), plan, judge, log)
         if model and predicted:
-            motion = self._with_model(model, predicted, problem, plan, whole[0], judge)
+            motion = deforming.with_model(model.card, predicted, whole[0].grid)
         else:
-            motion = self._checked(self._without_model(problem, plan, edges), problem, judge)
-        with self._stage("verify", "Verifying", 0.9, 1) as progress:
+            motion = deforming.without_model(edges)
+
+        with log.stage("verify", "Verifying", 0.9, 1) as progress:
             if motion is not None:
                 motion, factor = unfolded(fields.faded(motion), progress.part(0, 0.5))
-                self.warnings += findings.shrinking_warnings(factor)
-            verification, verified = verify(judge.overlay(problem.linear, motion))
-            may_search = settings.align and not (inputs.initial_transform or steering.anchors)
-            if not (may_search and settings.start == "auto") and not (inputs.fixed_mask or inputs.moving_mask):
+                log.warnings += findings.shrinking_warnings(factor)
+            transform = self._transform(linear, motion)
+            verification, verified = verify(judge.overlay(linear, motion))
+            # Within masks the scans may rightly agree on another pose than they do as a whole.
+            if rough is not None and not (inputs.fixed_mask or inputs.moving_mask):
                 verification = with_rival(verification, *edges)
-            transform = self._transform(problem.linear, motion)
             learnt = model and predicted and model.card.refinement == "around-labels"
             kind = "learnt" if learnt else "deformed" if transform.matrix is None else "linear"
-            self.warnings += findings.image_warnings(verification, problem.linear, kind)
+            log.warnings += findings.image_warnings(verification, linear, kind)
             similarity = Similarity(fixed, moving)
-            before, after = similarity(alignment.start), similarity(problem.linear, motion)
+            before, after = similarity(alignment.start), similarity(linear, motion)
             progress.report(1)
-        refined = "refine" in self.seconds
-        plan = replace(plan, ignored_settings=ignored_settings(settings, searched=may_search, refined=refined))
+
+        refinement = plan.refinement if "refine" in log.seconds else None
+        could_search = settings.align and not (inputs.initial_transform or steering.anchors)
+        ignored = ignored_settings(settings, searched=could_search, refined=refinement is not None)
+        plan = replace(plan, ignored_settings=ignored)
+        if refinement and (voxel_mm := limited_spacing(fixed.grid, moving.grid, settings.preset)):
+            log.notes.append(findings.large_images_note(max(voxel_mm, refinement.levels[0].voxel_mm)))
         wants_refinement = settings.transform == "deformable" and settings.refine and not predicted
         return Result(
             fixed_to_moving=transform,
             inputs=self.inputs,
             settings=settings,
-            measure=plan.refinement.measure if plan.refinement and refined else "ngf",
+            measure=refinement.measure if refinement else "ngf",
             device=self.device.type,
             similarity=(before, after),
-            notes=self.notes + findings.plan_notes(plan, deformable=wants_refinement),
-            image_warnings=self.warnings,
-            seconds=self.seconds,
+            notes=log.notes + findings.plan_notes(plan, deformable=wants_refinement),
+            image_warnings=log.warnings,
+            seconds=log.seconds,
             assessment=assessment,
             plan=plan,
             verification=verification,
@@ -171,72 +163,41 @@ class _Run:
             )
         return steering
 
-    def _alignment(
-        self, inputs: Inputs, whole: _Pair, edges: _Pair, anchors: Anchors | None, progress: Progress
-    ) -> Alignment:
-        given = inputs.initial_transform.matrix if inputs.initial_transform else None
-        start = np.eye(4) if given is None else given
-        if not self.settings.align:
-            return Alignment(start, start, start)
-        rough = given
-        if rough is None and anchors:
-            rough = anchors.rigid_fit()
-        elif rough is None and self.settings.start == "headers":
-            rough = start
-        elif rough is None and (inputs.fixed_mask or inputs.moving_mask):
+    def _rough_pose(self, inputs: Inputs, whole: _Pair, anchors: Anchors | None) -> np.ndarray | None:
+        """The pose that the alignment is to start from; None if it is to search for one."""
+        if inputs.initial_transform:
+            return inputs.initial_transform.matrix
+        if anchors and self.settings.align:
+            return anchors.rigid_fit()
+        if self.settings.start == "headers" or not self.settings.align:
+            return np.eye(4)
+        if inputs.fixed_mask or inputs.moving_mask:
             # A small region on its own resembles many places, so the whole scans say roughly where it belongs.
-            rough = align(equalised(cropped(whole[0])), equalised(cropped(whole[1]))).rigid
-        return replace(align(*edges, rough, anchors, progress), start=start)
+            return align(equalised(cropped(whole[0])), equalised(cropped(whole[1]))).rigid
+        return None
+
+    def _aligned(
+        self, scans: _Pair, rough: np.ndarray | None, anchors: Anchors | None, progress: Progress
+    ) -> tuple[Alignment, _Pair, _Pair]:
+        """The alignment; the scans, less any filling that proved not to be anatomy; and those scans equalised."""
+        initial = self.inputs.initial_transform
+        start = np.eye(4) if initial is None or initial.matrix is None else initial.matrix
+        edges = equalised(scans[0]), equalised(scans[1])
+        if not self.settings.align:
+            return Alignment(start, start, start), scans, edges
+        alignment = align(*edges, rough, anchors, progress)
+        if any(alignment.cut_off):
+            fixed, moving = (without_filling(s) if cut else s for s, cut in zip(scans, alignment.cut_off, strict=True))
+            scans, edges = (fixed, moving), (equalised(fixed), equalised(moving))
+            alignment = align(*edges, alignment.rigid, anchors)
+        return replace(alignment, start=start), scans, edges
 
     def _prediction(self, model: Model, whole: _Pair, linear: np.ndarray) -> Predicted | None:
-        with self._stage("predict", "Predicting", 0.2, 0.4) as progress:
+        with self.log.stage("predict", "Predicting", 0.2, 0.4) as progress:
             predicted = predict(model, *whole, linear, progress)
         if predicted is None:
-            self.warnings.append(findings.unfit_model_warning(model.card.name))
+            self.log.warnings.append(findings.unfit_model_warning(model.card.name))
         return predicted
-
-    def _with_model(
-        self, model: Model, predicted: Predicted, problem: Problem, plan: Plan, fixed: Scan, judge: EdgePair
-    ) -> Raster | None:
-        """The model's prediction, and the refinement that suits it."""
-        alone, how = blend(predicted, None, fixed.grid), plan.refinement
-        if how is None:
-            return alone
-        if model.card.refinement != "around-labels" or problem.steering is not UNSTEERED:
-            return self._checked(self._refined(problem, replace(how, levels=how.levels[:2]), alone), problem, judge)
-        if predicted.covers(fixed.grid):
-            return alone
-        # Matching intensities would undo what the network learnt from labels, so it only fills in around them.
-        around = self._refined(problem, replace(how, levels=surroundings(how.levels)), None)
-        return blend(predicted, around, fixed.grid)
-
-    def _without_model(self, problem: Problem, plan: Plan, edges: _Pair) -> Raster | None:
-        start = None
-        if plan.search:
-            with self._stage("search", "Searching for motion", 0.4, 0.5) as progress:
-                pair = EdgePair(*edges, problem.linear, plan.search.voxels, blur_voxels=0)
-                start = discrete_search(pair.overlay(problem.linear), plan.search.reach_voxels, progress)
-        return self._refined(problem, plan.refinement, start) if plan.refinement else None
-
-    def _refined(self, problem: Problem, how: Refinement, start: Raster | None) -> Raster:
-        voxel_mm = how.levels[0].voxel_mm
-        finest_mm = schedule(problem.fixed.grid, problem.moving.grid, self.settings.preset)[0].voxel_mm
-        if voxel_mm == finest_mm > 1.05 * max(finest_spacing(problem.fixed.grid), finest_spacing(problem.moving.grid)):
-            self.notes.append(f"The images are large, so the deformation was solved on {voxel_mm:.2g} mm voxels.")
-        with self._stage("refine", "Refining", 0.5, 0.9) as progress:
-            return refine(problem, how, progress, start)
-
-    def _checked(self, motion: Raster | None, problem: Problem, judge: EdgePair) -> Raster | None:
-        """The motion, but for where it made the scans agree less. What labels or landmarks ask for is kept."""
-        if motion is None or problem.steering is not UNSTEERED:
-            return motion
-        with self._stage("verify", "Verifying", 0.9, 0.9):
-            before, after = judge.overlay(problem.linear), judge.overlay(problem.linear, motion)
-            if is_worse(after, before):
-                self.notes.append(findings.dropped_deformation_note(before.agreement, after.agreement))
-                return None
-            harm = local_harm(after, before).on_parallel(motion.grid)
-            return Raster(motion.values * (1 - harm.values), motion.grid)
 
     def _transform(self, linear: np.ndarray, motion: Raster | None) -> Transform:
         transform, initial = Transform.linear(linear), self.inputs.initial_transform

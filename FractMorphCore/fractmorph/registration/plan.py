@@ -40,6 +40,8 @@ _STAYED_VOXELS = 0.5
 _TYPICAL_WEIGHT, _MOST_ROBUSTNESS = 0.4, 8
 _STIFFEST, _STIFFER_ACROSS_CONTRASTS = 2, 2
 _ACROSS_SLICES_WIDTH = 2.5
+# Where scans share only outlines, the field follows no detail under this share of a voxel of the assessment.
+_OUTLINE_DETAIL_VOXELS = 0.7
 # On fewer voxels the search is coarser than the solver's own coarsest level, and does harm.
 _FEWEST_SEARCH_VOXELS = 16_000
 _FINE_SEARCH, _COARSE_SEARCH = Search(160_000, 7), Search(30_000, 4)
@@ -61,8 +63,10 @@ class Plan:
 
 
 def make_plan(assessment: Assessment, settings: Settings, fixed: Grid, moving: Grid) -> Plan:
-    same_contrast = assessment.polarity > _SAME_POLARITY if settings.contrast == "auto" else settings.contrast == "same"
     motion = _motion(assessment, settings)
+    # Outlines are bright on the same side in most modalities, so they alone do not show that contrasts agree.
+    seems_same = assessment.polarity > _SAME_POLARITY and motion != "unmatched"
+    same_contrast = seems_same if settings.contrast == "auto" else settings.contrast == "same"
     plan = Plan(motion, same_contrast, _linear(assessment, settings, motion))
     if settings.transform != "deformable" or not settings.refine or motion in ("unmatched", "none"):
         return plan
@@ -130,10 +134,14 @@ def _levels(
         # Coarse levels would only undo the close start, and mistake a change of brightness for motion.
         start_mm = shared_spacing(fixed, moving, search.voxels) if search else assessment.voxel_mm
         return (*levels[:2], *(level for level in levels[2:] if level.voxel_mm < 1.3 * start_mm))
-    if assessment.deformed_agreement < _FINE_DETAIL_AGREEMENT and not settings.steers:
+    if _shares_only_outlines(assessment, settings):
         # Levels much finer than the voxels at which the scans hardly agree would only fit what they do not share.
         return (*(level for level in levels[:-1] if level.voxel_mm > 0.4 * assessment.voxel_mm), levels[-1])
     return tuple(levels)
+
+
+def _shares_only_outlines(assessment: Assessment, settings: Settings) -> bool:
+    return assessment.deformed_agreement < _FINE_DETAIL_AGREEMENT and not settings.steers
 
 
 def _refinement(assessment: Assessment, settings: Settings, plan: Plan, levels: tuple[Level, ...]) -> Refinement:
@@ -151,10 +159,14 @@ def _refinement(assessment: Assessment, settings: Settings, plan: Plan, levels: 
         "large": Refinement(measure, levels, stiffness, window_voxels=1.5, robustness=max(robustness - 2, 0)),
         "unlike": Refinement(measure, levels, reach=0.4),
     }[plan.motion]
+    if _shares_only_outlines(assessment, settings):
+        refinement = replace(refinement, finest_detail_mm=_OUTLINE_DETAIL_VOXELS * assessment.voxel_mm)
     if not plan.same_contrast:
         # Edges lie a little differently in each contrast, and a supple field would make up matches for them.
         stiffness = _STIFFER_ACROSS_CONTRASTS * refinement.stiffness
-        refinement = replace(refinement, stiffness=stiffness, window_voxels=1.25, robustness=robustness)
+        # A stiffer field has less left to find at the finest level.
+        levels = (replace(levels[0], steps=levels[0].steps // 2), *levels[1:])
+        refinement = replace(refinement, levels=levels, stiffness=stiffness, window_voxels=1.25, robustness=robustness)
     stiffness = refinement.stiffness * settings.smoothness
     return replace(refinement, stiffness=stiffness, across_slices_width=_ACROSS_SLICES_WIDTH)
 
@@ -164,7 +176,7 @@ def ignored_settings(settings: Settings, *, searched: bool, refined: bool) -> tu
     unused = [] if refined else ["preset", "smoothness", "measure", "contrast"]
     if settings.measure not in ("auto", "ncc"):
         unused.append("contrast")
-    if settings.transform != "deformable" or not settings.refine:
+    if settings.transform != "deformable" or not settings.refine or settings.steers:
         unused.append("subjects")
     if settings.transform != "deformable":
         unused.append("refine")

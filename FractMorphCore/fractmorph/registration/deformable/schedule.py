@@ -39,6 +39,8 @@ class Refinement:
     """From fine to coarse."""
     stiffness: float = 1.0
     """The size of the motion that a level follows, in its voxels."""
+    finest_detail_mm: float = 0.0
+    """No level follows motion that is finer than this."""
     window_voxels: float = 2.2
     reach: float = 0.0
     robustness: float = 0.0
@@ -63,7 +65,7 @@ class _Preset:
 
 _PRESETS = {
     "fast": _Preset(4e6, (3, 10, 12), (0, 8, 12), (0, 8)),
-    "balanced": _Preset(8e6, (12, 18, 16), (8, 20, 16, 14), (5, 8)),
+    "balanced": _Preset(8e6, (12, 18, 16), (6, 18, 14, 12), (5, 8)),
     "best": _Preset(16e6, (40, 40, 30), (20, 40, 30), (20, 16)),
 }
 
@@ -81,6 +83,12 @@ def schedule(grid: Grid, moving: Grid, preset: str, *, brief: bool = True) -> li
         sizes.append(2 * sizes[-1])
     width = _THICK_SLICE_STEP_WIDTH if grid.has_thick_slices else _STEP_WIDTH
     return [Level(size, steps[min(n, len(steps) - 1)], width) for n, size in enumerate(sizes)]
+
+
+def limited_spacing(grid: Grid, moving: Grid, preset: str) -> float | None:
+    """The finest level's voxel size in mm, if the scans are too large to be solved on their own voxels."""
+    spacing_mm = schedule(grid, moving, preset)[0].voxel_mm
+    return spacing_mm if spacing_mm > 1.05 * max(finest_spacing(grid), finest_spacing(moving)) else None
 
 
 def surroundings(levels: tuple[Level, ...]) -> tuple[Level, ...]:

@@ -97,7 +97,7 @@ def refine(problem: Problem, how: Refinement, progress: Progress, field: Raster 
     costs = np.cumsum([0] + [level.steps * pairs[0][0].grid.voxel_count for level, pairs in reversed(pyramid)])
     for start, stop in pairwise(costs / costs[-1]):
         level, ((fixed, moving), *outlines) = pyramid.pop()
-        detail_mm = level.voxel_mm * how.stiffness
+        detail_mm = max(level.voxel_mm * how.stiffness, how.finest_detail_mm)
         nodes = fixed.grid.coarsened(2 * detail_mm)
         field = (
             fields.on_parallel(field, nodes) if field else Raster(fixed.image.values.new_zeros(3, *nodes.shape), nodes)

@@ -21,6 +21,8 @@ from .search import rough_poses
 # For each level: the voxels of the smaller scan, and how many of them are compared.
 _COARSE, _MIDDLE, _FINE = (4_000, 1_500), (30_000, 4_000), (160_000, 10_000)
 _VOXELS_PER_POINT = 20
+# The fine level is left out unless its voxels are this many times smaller than the middle one's.
+_WORTHWHILE_REFINING = 1.35
 _SEARCH_VOXELS, _SEARCHED_POSES, _RETRIED_STARTS, _FINALISTS = 1_000, 8, 5, 2
 # The most steps of a fit, and the step in voxels that ends it. Finalists converge, so that their start leaves no trace.
 _ROUGH, _CONVERGING, _POLISHING = (8, 0.05), (40, 0.003), (8, 0.01)
@@ -73,7 +75,9 @@ def align(
     poses, handicaps = _finalists(*levels) if searching else (_through(levels, poses, anchors, rigid=True), np.zeros(1))
     poses, cut_off = _winner(poses, handicaps, middle, (fixed, moving))
     progress.report(0.6)
-    fine = _level(fixed, around(moving, fixed.grid, np.linalg.inv(poses[0])), _FINE)
+    nearby = around(moving, fixed.grid, np.linalg.inv(poses[0]))
+    is_finer = _WORTHWHILE_REFINING * shared_spacing(fixed.grid, nearby.grid, _FINE[0]) < middle.spacing_mm
+    fine = _level(fixed, nearby, _FINE) if is_finer else middle
     rigid = fine.fit(poses, *_POLISHING, rigid=True, anchors=anchors)
     progress.report(0.8)
     affine = _through([levels[0], fine], rigid, anchors, rigid=False)
