@@ -39,11 +39,11 @@ BENT = phantom(to_anatomy=bend)[0]
 POINTS = labelled_points(LABELS)
 AS_GIVEN = {"align": False, "refine": False}
 LARGE = phantom_grid((100, 100, 100), (2, 2, 2))
-STILL = Assessment(3.0, 0.1, 0.9, 0.9, 0.9, 1.0, 0.8, 0.9, 0.1, 0.05)
+STILL = Assessment(3.0, 0.1, 0.9, 0.9, 0.9, 1.0, 0.8, 0.9, 0.1, 0.3, 0.05)
 BREATHING = replace(
     STILL, rigid_agreement=0.4, affine_agreement=0.45, deformed_agreement=0.55, typical_offset_voxels=1.5
 )
-HOT_SPOT = Assessment(3.0, 2.0, 0.3, 0.3, 0.31, 0.95, 0.03, 0.35, 2.0, 0.5)
+HOT_SPOT = Assessment(3.0, 2.0, 0.3, 0.3, 0.31, 0.95, 0.03, 0.35, 2.0, 3.0, 0.5)
 
 
 @pytest.mark.parametrize(
@@ -54,8 +54,12 @@ HOT_SPOT = Assessment(3.0, 2.0, 0.3, 0.3, 0.31, 0.95, 0.03, 0.35, 2.0, 0.5)
         (replace(STILL, largest_gain=0.8), {}, ("local", "start", "ncc", False)),
         (BREATHING, {}, ("large", "rigid", "ncc", True)),
         (BREATHING, {"subjects": "different"}, ("unlike", "affine", "ncc", True)),
-        (replace(BREATHING, deformed_agreement=0.45), {}, ("unlike", "affine", "ncc", True)),
-        (replace(BREATHING, deformed_agreement=0.45), {"subjects": "same"}, ("large", "rigid", "ncc", True)),
+        (replace(BREATHING, deformed_agreement=0.45, sure_share=0.1), {}, ("unlike", "affine", "ncc", True)),
+        (
+            replace(BREATHING, deformed_agreement=0.45, sure_share=0.1),
+            {"subjects": "same"},
+            ("large", "rigid", "ncc", True),
+        ),
         (BREATHING, {"contrast": "different"}, ("large", "rigid", "ncc-squared", True)),
         (replace(BREATHING, polarity=0.5), {}, ("large", "rigid", "ncc-squared", True)),
         (replace(BREATHING, polarity=0.5), {"contrast": "same"}, ("large", "rigid", "ncc", True)),

@@ -14,7 +14,7 @@ from .overlay import EdgePair
 _SEARCH_VOXELS, _SEARCH_SHARE, _SEARCH_REACH_VOXELS = 20_000, 1 / 8, 3
 # A search on coarse voxels cannot improve on scans that agree this well.
 _TOO_CLOSE_TO_SEARCH = 0.75
-_GOOD_MATCH, _FEW_BLOCKS = 0.5, 8
+_GOOD_MATCH, _FEW_BLOCKS, _CHANCE_BLOCKS = 0.5, 8, 3
 
 
 def assess(pair: EdgePair, alignment: Alignment) -> Assessment:
@@ -27,6 +27,8 @@ def assess(pair: EdgePair, alignment: Alignment) -> Assessment:
     matches = match_blocks(linear)
     good = matches.best > _GOOD_MATCH
     gains = np.sort((matches.best - matches.in_place) * good)
+    # A few blocks find a reversed edge by chance.
+    polarities = np.sort(matches.polarity[good])[min(_CHANCE_BLOCKS, good.sum() // 4) :]
     shifts_mm = np.linalg.norm(apply_matrix(alignment.rigid - alignment.start, pair.grid.corners()), axis=1)
     return Assessment(
         voxel_mm=pair.spacing_mm,
@@ -34,9 +36,12 @@ def assess(pair: EdgePair, alignment: Alignment) -> Assessment:
         rigid_agreement=rigid.agreement,
         affine_agreement=affine.agreement,
         deformed_agreement=max(deformed.agreement, linear.agreement),
-        polarity=deformed.polarity,
+        polarity=float(polarities.mean()) if len(polarities) else 0.0,
         sure_share=float(matches.sure.mean()),
         typical_match=float(np.median(matches.best)),
         typical_offset_voxels=float(np.median(matches.offset_voxels[good] if good.any() else matches.offset_voxels)),
+        far_offset_voxels=float(
+            np.percentile(matches.offset_voxels[matches.sure] if matches.sure.any() else matches.offset_voxels, 90)
+        ),
         largest_gain=float(gains[-_FEW_BLOCKS:].mean()),
     )

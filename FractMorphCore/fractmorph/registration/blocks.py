@@ -35,9 +35,14 @@ class Tiling:
         self.excess = counts * self.size - shape
         self.grid: Grid = pair.grid.region((self.size - 1) / 2 - self.excess // 2, counts, self.size)
         self.shape = tuple((2 * self.reach + 1).tolist())
+        self.strides = (self.shape[1] * self.shape[2], self.shape[2], 1)
         shifts = (np.indices(self.shape).reshape(3, -1).T - self.reach) * self.steps_voxels
         self.shifts_voxels = pair.weight.new_tensor(shifts)
         """(S, 3), in the pair's nominal voxels."""
+
+    def index_of(self, numbers: Tensor) -> Tensor:
+        """(N, 3): where the shifts with these numbers lie along each axis of `shape`."""
+        return numbers[:, None] // numbers.new_tensor(self.strides) % numbers.new_tensor(self.shape)
 
     def blocks(self, values: Tensor, *, with_reach: bool = False) -> Tensor:
         """Channels (C, D, H, W) as a view (*blocks, C, *voxels); `with_reach` adds the margin that shifts need."""
@@ -93,6 +98,8 @@ class Matches:
     """The length of the best shift, to a fraction of a voxel."""
     sure: np.ndarray
     """Whether the best shift is a strong and sharp match."""
+    polarity: np.ndarray
+    """At the best shift: from 1 if all edges are bright on the same side in both scans, to −1 if all are reversed."""
 
 
 def match_blocks(overlay: Overlay) -> Matches:
@@ -116,15 +123,25 @@ def match_blocks(overlay: Overlay) -> Matches:
     offsets = shifts[peak] + _between_voxels(correlation, peak, tiling)
     sure = (best > _SURE_CORRELATION) & (best - rival > _SURE_LEAD)
     columns = places, correlation[:, len(shifts) // 2], best, offsets.norm(dim=1), sure
+    columns += (_polarities(overlay, tiling, places, peak),)
     return Matches(tiling.grid, *(column.cpu().numpy() for column in columns))
+
+
+def _polarities(overlay: Overlay, tiling: Tiling, places: Tensor, peak: Tensor) -> Tensor:
+    own = tiling.blocks(overlay.pair.directions)[places.unbind(1)]
+    shifted = tiling.blocks(overlay.directions, with_reach=True).movedim(3, -1)
+    for axis, size in enumerate(tiling.size.tolist(), 3):
+        shifted = shifted.unfold(axis, size, 1)
+    other = shifted[(*places.unbind(1), *tiling.index_of(peak).unbind(1))]
+    # The cube leaves the vote to the edges that run alike.
+    votes = (own * other).sum(1).flatten(1).pow_(3)
+    return votes.sum(1) / (votes.abs().sum(1) + 1e-9)
 
 
 def _between_voxels(correlation: Tensor, peak: Tensor, tiling: Tiling) -> Tensor:
     """(N, 3): how far from each peak the top of a parabola through it and its neighbours lies."""
-    counts = peak.new_tensor(tiling.shape)
-    strides = peak.new_tensor((tiling.shape[1] * tiling.shape[2], tiling.shape[2], 1))
-    peak = peak[:, None]
-    index = peak // strides % counts
+    counts, strides = peak.new_tensor(tiling.shape), peak.new_tensor(tiling.strides)
+    index, peak = tiling.index_of(peak), peak[:, None]
     top = correlation.gather(1, peak)
     behind = correlation.gather(1, peak - strides * (index > 0))
     ahead = correlation.gather(1, peak + strides * (index < counts - 1))

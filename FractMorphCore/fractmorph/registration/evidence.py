@@ -29,13 +29,15 @@ class Assessment:
     deformed_agreement: float
     """The best of those two, and of the agreement after a quick, coarse search for motion."""
     polarity: float
-    """From 1 if matching edges are bright on the same side in both scans, to −1 if all are reversed."""
+    """From 1 if the edges in matching blocks are bright on the same side in both scans, to −1 if all are reversed."""
     sure_share: float
     """The share of blocks that have one strong, sharp match nearby."""
     typical_match: float
     """The median of the blocks' best correlations."""
     typical_offset_voxels: float
     """The median distance to their matches: how far from linear most of the anatomy is."""
+    far_offset_voxels: float
+    """The distance that nine in ten of the sure matches lie within."""
     largest_gain: float
     """How much correlation the few blocks that moved most gain by shifting: the evidence of local motion."""
 

@@ -106,11 +106,3 @@ class Overlay:
         windows = Raster(self._products, grid).on_parallel(grid.coarsened(2 * spacing_mm), _WINDOW_VOXELS * spacing_mm)
         product, own, other = windows.values + (_FAINT * windows.values[1].mean() + 1e-9)
         return Raster((product * (own * other).rsqrt())[None], windows.grid)
-
-    @property
-    def polarity(self) -> float:
-        """From 1 if the edges that match are bright on the same side in both scans, to −1 if all are reversed."""
-        trust = Raster(self.local_agreement.values.clamp(min=0) ** 3, self.local_agreement.grid)
-        weights = trust.on_parallel(self.pair.grid).values[0] * self.shared_weight
-        votes = (self.pair.directions * self.directions).sum(0).pow_(3).mul_(weights)
-        return float(votes.sum() / (votes.abs().sum() + 1e-9))

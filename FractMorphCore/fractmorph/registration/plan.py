@@ -24,7 +24,8 @@ MOTIONS = {
 }
 """The kinds of motion that a plan tells apart."""
 
-_SAME_POLARITY = 0.9
+# Contrasts agree above this polarity. The second is for scans with few sure blocks, whose polarity is less certain.
+_SAME_POLARITY, _ROUGHLY_SAME_POLARITY = 0.975, 0.95
 # Either of these supports a deformation, and so do parts of both: sure blocks, and a relative gain in agreement.
 _SUPPORTING_SURE_SHARE, _SUPPORTING_GAIN = 0.12, 0.35
 _SUPPORTING_MATCH = 0.7
@@ -34,16 +35,16 @@ _STILL_VOXELS, _NEAR_VOXELS = 0.2, 0.6
 _MOST_CHANCE_GAIN, _SLIGHT_GAIN, _FAR_GAIN = 0.35, 0.05, 0.3
 # After the coarse search: above the first, scans share their detail; below the second, they share only outlines.
 _SHARED_DETAIL_AGREEMENT, _FINE_DETAIL_AGREEMENT = 0.47, 0.38
+_SHARED_SURE_SHARE = 0.17
 # A rigid fit that moves the scan by less than this has not found a change of pose.
 _STAYED_VOXELS = 0.5
 # A window that matches as well as the typical block keeps this share of its weight, unless that takes too high a power.
 _TYPICAL_WEIGHT, _MOST_ROBUSTNESS = 0.4, 8
 _STIFFEST, _STIFFER_ACROSS_CONTRASTS = 2, 2
 _ACROSS_SLICES_WIDTH = 2.5
-# Where scans share only outlines, the field follows no detail under this share of a voxel of the assessment.
-_OUTLINE_DETAIL_VOXELS = 0.7
 # On fewer voxels the search is coarser than the solver's own coarsest level, and does harm.
 _FEWEST_SEARCH_VOXELS = 16_000
+_REACH_PER_OFFSET = 1.7
 _FINE_SEARCH, _COARSE_SEARCH = Search(160_000, 7), Search(30_000, 4)
 # The share of the rigid alignment's mismatch that an affine one must remove to be worth its stretching.
 _AFFINE_GAINS = {"unmatched": math.inf, "none": 0.1, "small": 0.03, "local": 0.1, "large": 0.25, "unlike": -math.inf}
@@ -63,19 +64,25 @@ class Plan:
 
 
 def make_plan(assessment: Assessment, settings: Settings, fixed: Grid, moving: Grid) -> Plan:
-    motion = _motion(assessment, settings)
-    # Outlines are bright on the same side in most modalities, so they alone do not show that contrasts agree.
-    seems_same = assessment.polarity > _SAME_POLARITY and motion != "unmatched"
-    same_contrast = seems_same if settings.contrast == "auto" else settings.contrast == "same"
+    same_contrast = _seems_same_contrast(assessment) if settings.contrast == "auto" else settings.contrast == "same"
+    motion = _motion(assessment, settings, same_contrast)
+    if motion == "unmatched" and settings.contrast == "auto":
+        # Outlines are bright on the same side in most modalities, so they alone do not show that contrasts agree.
+        same_contrast = False
     plan = Plan(motion, same_contrast, _linear(assessment, settings, motion))
     if settings.transform != "deformable" or not settings.refine or motion in ("unmatched", "none"):
         return plan
-    search = _search(motion, fixed, moving)
-    levels = _levels(assessment, settings, motion, search, fixed, moving)
-    return replace(plan, search=search, refinement=_refinement(assessment, settings, plan, levels))
+    plan = replace(plan, search=_search(assessment, motion, fixed, moving))
+    levels = _levels(assessment, settings, motion, plan.search, fixed, moving)
+    return replace(plan, refinement=_refinement(assessment, settings, plan, levels))
 
 
-def _motion(assessment: Assessment, settings: Settings) -> str:
+def _seems_same_contrast(assessment: Assessment) -> bool:
+    is_certain = assessment.sure_share > _SHARED_SURE_SHARE
+    return assessment.polarity > (_SAME_POLARITY if is_certain else _ROUGHLY_SAME_POLARITY)
+
+
+def _motion(assessment: Assessment, settings: Settings, same_contrast: bool) -> str:
     gain = assessment.deformed_agreement / max(assessment.rigid_agreement, 0.01) - 1
     support = assessment.sure_share / _SUPPORTING_SURE_SHARE + gain / _SUPPORTING_GAIN
     # Smooth scans have no sharp matches, however well they agree.
@@ -90,8 +97,10 @@ def _motion(assessment: Assessment, settings: Settings) -> str:
     if support < 1:
         return "unmatched"
     if offset >= _NEAR_VOXELS:
-        shared = settings.subjects == "same" or assessment.deformed_agreement > _SHARED_DETAIL_AGREEMENT
-        return "large" if shared else "unlike"
+        shared = assessment.deformed_agreement > _SHARED_DETAIL_AGREEMENT
+        # One anatomy agrees less in two contrasts, so there its sure blocks speak for it too.
+        shared |= not same_contrast and assessment.sure_share > _SHARED_SURE_SHARE
+        return "large" if shared or settings.subjects == "same" else "unlike"
     if local_gain > _FAR_GAIN:
         return "local"
     return "none" if local_gain < _SLIGHT_GAIN and offset < _STILL_VOXELS else "small"
@@ -114,16 +123,18 @@ def _linear(assessment: Assessment, settings: Settings, motion: str) -> str:
     return "affine" if removed > _AFFINE_GAINS[motion] else "rigid"
 
 
-def _search(motion: str, fixed: Grid, moving: Grid) -> Search | None:
-    """Shared detail is worth a fine search, which can tell organs that slide from their walls."""
-    search = {"large": _FINE_SEARCH, "unlike": _COARSE_SEARCH}.get(motion)
-    # It works on voxels that are nearly twice the scans' own, at the least, and reaches as far as in a larger scan.
+def _search(assessment: Assessment, motion: str, fixed: Grid, moving: Grid) -> Search | None:
+    # It works on voxels that are nearly twice the scans' own, at the least.
     most_voxels = min(fixed.voxel_count, moving.voxel_count) // 6
-    if search is None or most_voxels < _FEWEST_SEARCH_VOXELS:
+    if motion not in ("large", "unlike") or most_voxels < _FEWEST_SEARCH_VOXELS:
         return None
-    if search.voxels <= most_voxels:
-        return search
-    return Search(most_voxels, max(round(search.reach_voxels * (most_voxels / search.voxels) ** (1 / 3)), 3))
+    if motion == "unlike":
+        return replace(_COARSE_SEARCH, voxels=min(_COARSE_SEARCH.voxels, most_voxels))
+    # Shared detail is worth a fine search, which can tell organs that slide from their walls. It reaches only as far
+    # as the blocks suggest, since each further shift is a chance of a false match.
+    voxels = min(_FINE_SEARCH.voxels, most_voxels)
+    far_voxels = assessment.far_offset_voxels * assessment.voxel_mm / shared_spacing(fixed, moving, voxels)
+    return Search(voxels, min(max(round(_REACH_PER_OFFSET * far_voxels), 2), _FINE_SEARCH.reach_voxels))
 
 
 def _levels(
@@ -147,28 +158,40 @@ def _shares_only_outlines(assessment: Assessment, settings: Settings) -> bool:
 def _refinement(assessment: Assessment, settings: Settings, plan: Plan, levels: tuple[Level, ...]) -> Refinement:
     correlation = "ncc" if plan.same_contrast else "ncc-squared"
     measure = correlation if settings.measure in ("auto", "ncc") else settings.measure
-    typical_match = min(max(assessment.typical_match, 0.1), 0.99)
-    robustness = min(math.log(_TYPICAL_WEIGHT, typical_match), _MOST_ROBUSTNESS)
+    robustness = min(math.log(_TYPICAL_WEIGHT, _within(assessment.typical_match, 0.1, 0.99)), _MOST_ROBUSTNESS)
     # The less the anatomy has moved, the more of what a supple field would follow is noise.
-    stiffness = 1 / min(max(assessment.typical_offset_voxels, 1 / _STIFFEST), 1)
-    refinement = {
-        "small": Refinement(
-            measure, levels, stiffness, window_voxels=4.0, robustness=robustness, blur_voxels=0.7, weak_support=1.0
-        ),
-        "local": Refinement(measure, levels, window_voxels=2.6, reach=0.85, weak_support=0.1),
-        "large": Refinement(measure, levels, stiffness, window_voxels=1.5, robustness=max(robustness - 2, 0)),
-        "unlike": Refinement(measure, levels, reach=0.4),
-    }[plan.motion]
-    if _shares_only_outlines(assessment, settings):
-        refinement = replace(refinement, finest_detail_mm=_OUTLINE_DETAIL_VOXELS * assessment.voxel_mm)
+    stiffness = 1 / _within(assessment.typical_offset_voxels, 1 / _STIFFEST, 1)
+    how = Refinement(measure, levels, across_slices_width=_ACROSS_SLICES_WIDTH)
+    if plan.motion == "small":
+        how = replace(
+            how, stiffness=stiffness, robustness=robustness, window_voxels=4.0, blur_voxels=0.7, weak_support=1.0
+        )
+    elif plan.motion == "local":
+        how = replace(how, window_voxels=2.6, reach=0.85, weak_support=0.1)
+    elif plan.motion == "large":
+        detail_mm = assessment.voxel_mm * 2.2 / _within(assessment.far_offset_voxels, 1.8, 4.4) if plan.search else 0
+        how = replace(
+            how, stiffness=stiffness, finest_detail_mm=detail_mm, robustness=max(robustness - 2, 0), window_voxels=1.5
+        )
+    else:
+        detail_mm = 0.7 * assessment.voxel_mm if _shares_only_outlines(assessment, settings) else 0
+        how = replace(how, finest_detail_mm=detail_mm, reach=0.4)
     if not plan.same_contrast:
         # Edges lie a little differently in each contrast, and a supple field would make up matches for them.
-        stiffness = _STIFFER_ACROSS_CONTRASTS * refinement.stiffness
-        # A stiffer field has less left to find at the finest level.
+        # The stiffer field has less left to find at the finest level.
         levels = (replace(levels[0], steps=levels[0].steps // 2), *levels[1:])
-        refinement = replace(refinement, levels=levels, stiffness=stiffness, window_voxels=1.25, robustness=robustness)
-    stiffness = refinement.stiffness * settings.smoothness
-    return replace(refinement, stiffness=stiffness, across_slices_width=_ACROSS_SLICES_WIDTH)
+        how = replace(
+            _stiffened(how, _STIFFER_ACROSS_CONTRASTS), levels=levels, robustness=robustness, window_voxels=1.25
+        )
+    return _stiffened(how, settings.smoothness)
+
+
+def _stiffened(how: Refinement, factor: float) -> Refinement:
+    return replace(how, stiffness=factor * how.stiffness, finest_detail_mm=factor * how.finest_detail_mm)
+
+
+def _within(value: float, least: float, most: float) -> float:
+    return min(max(value, least), most)
 
 
 def ignored_settings(settings: Settings, *, searched: bool, refined: bool) -> tuple[str, ...]:

@@ -58,7 +58,7 @@ def discrete_search(overlay: Overlay, reach_voxels: float, progress: Progress = 
 
 def _correlations(overlay: Overlay, tiling: Tiling) -> Tensor:
     """(cells, shifts): how well the orientations agree."""
-    cells = tiling.blocks(overlay.pair.orientations * overlay.pair.weight).flatten(0, 2)
+    cells = tiling.blocks(overlay.pair.orientations * overlay.shared_weight).flatten(0, 2)
     places = cells.new_ones(tiling.grid.shape).nonzero()
     own = cells.square().flatten(1).sum(1, keepdim=True)
     faint = _FAINT * own.mean() + 1e-9

@@ -15,7 +15,7 @@ from ..filling import clear_of_filling
 from ..levels import shared_spacing
 from ..scan import Scan
 from ..steering import Anchors
-from .fit import PoseLevel
+from .fit import PoseLevel, pose_scores
 from .search import rough_poses
 
 # For each level: the voxels of the smaller scan, and how many of them are compared.
@@ -32,7 +32,7 @@ _SAME_POSE, _NEARBY_POSE = 0.5, 3
 _LEAD_OVER_HEADERS, _LEAD_OVER_UPRIGHT = 0.02, 0.06
 # Different poses of one anatomy do not both score this well, so a start that does needs no rivals.
 _UNBEATABLE = 0.8
-# Leaving out the edge of a scan's filling must raise the score by this much.
+# Leaving out the edge of a scan's filling must raise the correlation by this much.
 _LEAD_WITHOUT_FILLING = 0.04
 
 
@@ -131,12 +131,14 @@ def _winner(
         variants.append({False: coarse})
         if clear := clear_of_filling(scan, coarse.grid, middle.spacing_mm):
             variants[-1][True] = replace(coarse, weight=Raster(clear.values * coarse.voxel_weights(), clear.grid))
-    scores = {}
+    correlations, scores = {}, []
     for (small_cut, small), (large_cut, large) in product(*(variant.items() for variant in variants)):
-        lead = _LEAD_WITHOUT_FILLING * (small_cut + large_cut)
-        scores[small_cut, large_cut] = middle.scores(poses, small, large) - handicaps - lead
-    cut_off = max(scores, key=lambda cuts: scores[cuts].max())
-    return poses[[scores[cut_off].argmax()]], cut_off
+        correlation, overlap = middle.agreements(poses, small, large)
+        correlation -= _LEAD_WITHOUT_FILLING * (small_cut + large_cut)
+        correlations[small_cut, large_cut] = correlation
+        scores.append(pose_scores(correlation, overlap) - handicaps)
+    best = int(np.max(scores, 0).argmax())
+    return poses[[best]], max(correlations, key=lambda cuts: correlations[cuts][best])
 
 
 def _handicaps(poses: np.ndarray) -> np.ndarray:

@@ -41,6 +41,11 @@ def world_directions(scan: Scan, spacing_mm: float) -> Tensor:
     return map_vectors(scan.grid.directions, directions)
 
 
+def pose_scores(correlations: np.ndarray, overlaps: np.ndarray) -> np.ndarray:
+    """A small overlap agrees well by chance more easily than a large one, and so counts for less."""
+    return correlations * overlaps**0.5
+
+
 class PoseLevel:
     """Both scans at one resolution. Poses are (B, 4, 4) matrices from the smaller scan to the larger."""
 
@@ -69,18 +74,23 @@ class PoseLevel:
         directions = index.new_tensor(linear).transpose(1, 2) @ sample(self.large_directions, index).transpose(0, 1)
         return orientations(directions.transpose(0, 1)), large.weight_at(index)
 
-    def scores(self, poses: np.ndarray, small: Scan | None = None, large: Scan | None = None) -> np.ndarray:
-        """The correlation of the orientations, times the root of the share of the smaller scan's edges that overlap.
+    def agreements(
+        self, poses: np.ndarray, small: Scan | None = None, large: Scan | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each pose: the correlation of the orientations, and the share of the smaller scan's edges that overlap.
 
-        A small overlap agrees well by chance more easily than a large one. `small` and `large` stand in for this
-        level's scans, with more of them left out.
+        `small` and `large` stand in for this level's scans, with more of them left out.
         """
         seen, weights = self._seen(poses, large or self.large)
-        own_weights = self.weights * _at((small or self.small).voxel_weights()[None], self.index)[0].gt(0)
+        own_weights = self.weights * _at(small.voxel_weights()[None], self.index)[0].gt(0) if small else self.weights
         weights *= own_weights
         products = ((seen * self.orientations[:, None]).sum(0) * weights).sum(1)
-        energies = (seen.square().sum(0) * weights).sum(1) * (own_weights @ self.energies)
-        return (products * (energies + 1e-9).rsqrt()).cpu().numpy()
+        own, other = weights @ self.energies, (seen.square().sum(0) * weights).sum(1)
+        correlations, overlaps = products * (own * other + 1e-9).rsqrt(), own / (own_weights @ self.energies + 1e-9)
+        return correlations.cpu().numpy(), overlaps.cpu().numpy()
+
+    def scores(self, poses: np.ndarray) -> np.ndarray:
+        return pose_scores(*self.agreements(poses))
 
     def distances_voxels(self, poses: np.ndarray, other: np.ndarray) -> np.ndarray:
         """About how far the smaller scan's points lie under each pose from where another pose puts them."""
