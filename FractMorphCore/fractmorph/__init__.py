@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .models import shipped_models
     from .registration.pipeline import register
     from .registration.result import Result
+    from .series.correct import motion_correct
     from .settings import Settings
     from .training.loop import train
     from .volume_change import jacobian
@@ -40,6 +41,7 @@ __all__ = [
     "evaluation",
     "io",
     "jacobian",
+    "motion_correct",
     "networks",
     "register",
     "register_batch",
@@ -56,6 +58,7 @@ _HOMES = {
     "compare": "evaluation",
     "evaluate": "evaluation",
     "jacobian": "volume_change",
+    "motion_correct": "series.correct",
     "register_batch": "batch",
     "register": "registration.pipeline",
     "shipped_models": "models",

@@ -125,6 +125,18 @@ class TrainingSettings(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
+class MotionSettings(Options):
+    reference_frame: int = option(0, "The frame whose pose all others take, counted from 0.", limits=(0, MAX_FRAMES))
+    transform: str = Settings.shared("transform")
+    preset: str = Settings.shared("preset")
+    smoothness: float = Settings.shared("smoothness")
+    interpolation: str = option(
+        "linear", "Of the corrected series. Cubic blurs less, and takes longer.", choices=("linear", "cubic")
+    )
+    device: str = Settings.shared("device")
+
+
+@dataclass(frozen=True, kw_only=True)
 class TrackingSettings(Options):
     reference_frame: int = option(
         0, "The frame that the labels belong to, counted from 0. Take end-diastole for strain.", limits=(0, MAX_FRAMES)

@@ -87,6 +87,20 @@ class RegistrationLogic:
 
         return Job(track(sequenceNode, segmentationNode, **settings))
 
+    def correctMotion(self, sequenceNode: Node, **settings: Any) -> Node:
+        """A new sequence of volumes, with every frame in the pose of the reference frame.
+
+        It has the roles `transforms`, `browser`, `curves`, `translationChart`, `rotationChart` and `displacementChart`
+        for `related`. Each transform moves whatever lies on its own frame to the reference frame. The settings are the
+        fields of `fractmorph.settings.MotionSettings`, such as `reference_frame` and `transform`.
+        """
+        return self.startCorrectMotion(sequenceNode, **settings).wait()
+
+    def startCorrectMotion(self, sequenceNode: Node, **settings: Any) -> Job:
+        from .MotionCorrection import correctMotion
+
+        return Job(correctMotion(sequenceNode, **settings))
+
     def loadDicom(self, path: str) -> list[Node]:
         """The nodes of the series, dose or structure set that a DICOM file belongs to, or of a whole study's folder.
 

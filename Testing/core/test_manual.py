@@ -42,6 +42,7 @@ def files(tmp_path_factory):
     for name in ("dose", "planning_dose"):
         io.write_image(moving, folder / f"{name}.nrrd")
     sitk.WriteImage(sitk.JoinSeries([frame.to_sitk() for frame in frames]), folder / "cine.nii.gz")
+    sitk.WriteImage(sitk.JoinSeries([fixed.to_sitk(), moving.to_sitk()]), folder / "series.nii.gz")
     io.write_landmarks(Landmarks(labelled_points(fixed_labels)[:3], ("a", "b", "c")), folder / "fixed_points.mrk.json")
     (folder / "cases.csv").write_text(
         "id,fixed,moving,fixed_labels,moving_labels\n"

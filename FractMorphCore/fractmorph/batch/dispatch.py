@@ -76,6 +76,17 @@ class Workers:
                 raise FractMorphError("The Dask scheduler has gone. Run the batch again to go on where it stopped.")
             yield running.pop(future), future
 
+    def results(
+        self, function: Callable[[Any], Any], items: Sequence[Any], poll: Callable[[], None]
+    ) -> Iterator[tuple[Any, Any]]:
+        """Each item with the function's value for it, as they come, for work that cannot do without any of them."""
+        for item, future in self._calls(function, items, poll):
+            if isinstance(error := future.exception(), FractMorphError):
+                raise error
+            if error:
+                raise FractMorphError(f"A worker failed ({error}). Check its memory and its installation.") from error
+            yield item, future.result()
+
 
 @contextmanager
 def workers(scheduler: Any) -> Iterator[Workers]:

@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options["command"] != "models":
         # Deep within other imports this can take 0.3 s longer, where Python 3.11's call stack needs a second block.
         importlib.import_module("scipy.special")
-    command = importlib.import_module(f".{options.pop('command')}", __name__)
+    command = importlib.import_module("." + options.pop("command").replace("-", "_"), __name__)
     try:
         return command.run(**options) or 0
     except (FractMorphError, OSError) as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..options import Option
-from ..settings import OPTIONAL_INPUTS, TRANSFORM_FORMATS, Settings, TrackingSettings, TrainingSettings
+from ..settings import OPTIONAL_INPUTS, TRANSFORM_FORMATS, MotionSettings, Settings, TrackingSettings, TrainingSettings
 from ..version import __version__
 
 _Parser = argparse.ArgumentParser
@@ -45,6 +45,7 @@ def build_parser() -> _Parser:
             "Follow the motion through a cine series: transforms, volumes, ejection fraction and strain.",
             _track,
         ),
+        ("motion-correct", "Bring every frame of a 4D series into one pose, and measure the motion.", _motion_correct),
         ("apply", "Carry an image, labels, a dose grid or points through a transform, or convert it.", _apply),
         ("jacobian", "Write a transform's local volume change as an image.", _jacobian),
         ("evaluate", "Score any program's transform against labels or landmarks, or compare two batches.", _evaluate),
@@ -149,6 +150,14 @@ def _track(parser: _Parser) -> None:
     _add_folder(parser)
     parser.add_argument("--labels", type=Path, metavar="FILE", help="A segmentation of the reference frame.")
     _add_options(parser, TrackingSettings.options())
+
+
+def _motion_correct(parser: _Parser) -> None:
+    parser.add_argument("series", type=Path, help="A 4D NIfTI or NRRD, or a DICOM folder with several time points.")
+    _add_folder(parser)
+    _add_report(parser, "Write report.html, with the motion and the series before and after.")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="Register the frames on this Dask scheduler's workers.")
+    _add_options(parser, MotionSettings.options())
 
 
 def _apply(parser: _Parser) -> None:

@@ -33,7 +33,8 @@ class Voxels:
         if frames > 1:
             raise InputError(
                 f"There are {frames} time frames or channels in {self.name}. "
-                "Save one, or follow them all with `fractmorph track` or Track in Slicer."
+                "Save one, align them all with `fractmorph motion-correct`, or follow a heartbeat with "
+                "`fractmorph track`. Slicer's panel has both."
             )
         return self.array[..., 0]
 

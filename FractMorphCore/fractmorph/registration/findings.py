@@ -23,6 +23,13 @@ _FEW_BLOCKS, _UNMISTAKABLE_AGREEMENT = 20, 0.7
 # Among a hundred brain regions, a few tiny ones are always absent from somebody.
 _USUAL_MISSED_SHARE = 0.05
 _DICE_LOSS, _LANDMARK_LOSS_MM = 0.02, 0.5
+# A fit to pure noise stays well below this. Above it, a noisy frame's own fit is better than none.
+_CHANCE_AGREEMENT = 0.06
+_MOST_LISTED_FRAMES = 20
+
+UNMATCHED_FRAME_WARNING = (
+    "It matches the reference frame no better than noise can, so it has its neighbour's transform."
+)
 
 
 def image_warnings(verification: Verification, linear: np.ndarray, kind: str) -> list[str]:
@@ -111,6 +118,50 @@ def tracking_warnings(verifications: dict[int, Verification]) -> list[str]:
         f"These frames do not match the reference frame after tracking: {', '.join(failed)}. "
         "Do not rely on the volumes, the ejection fraction or the strain."
     ]
+
+
+def frame_warnings(verification: Verification, warnings: list[str]) -> list[str]:
+    """Of one frame of a motion correction, given the `warnings` that it would get as a pair."""
+    if is_misaligned(verification):
+        return [f"It is misaligned in {verification.misaligned_share:.0%} of the places with structure."]
+    if is_unrelated(verification):
+        return [UNMATCHED_FRAME_WARNING]
+    if verification.verified_share < _MOSTLY_VERIFIED:
+        return [f"Only {verification.verified_share:.0%} of the places with structure could be verified."]
+    return warnings
+
+
+def is_misaligned(verification: Verification) -> bool:
+    """Whether much of a frame surely matches somewhere else."""
+    return verification.misaligned_share > _MOST_MISALIGNED["deformed"]
+
+
+def is_unrelated(verification: Verification) -> bool:
+    """Whether a frame's transform rests on nothing that it shares with the other frame."""
+    return verification.overlap < _LEAST_OVERLAP or verification.agreement < _CHANCE_AGREEMENT
+
+
+def correction_warnings(doubtful_frames: Sequence[int], count: int, transform: str) -> list[str]:
+    """Of a motion correction of `count` frames, with the kind of transform that was asked for."""
+    if not doubtful_frames:
+        return []
+    remedies = "another reference frame" + ("" if transform == "deformable" else " or a deformable transform")
+    return [
+        f"The correction of {len(doubtful_frames)} of the {count} frames could not be verified: "
+        f"{_numbers(doubtful_frames)}. The table of the motion says why. Check them by eye, or try {remedies}."
+    ]
+
+
+def neighbour_note(frames: Sequence[int]) -> str:
+    return (
+        "These frames could not be verified against the reference frame, so each was registered to its corrected "
+        f"neighbour, and verified against that: {_numbers(frames)}."
+    )
+
+
+def _numbers(frames: Sequence[int]) -> str:
+    more = f" and {len(frames) - _MOST_LISTED_FRAMES} more" if len(frames) > _MOST_LISTED_FRAMES else ""
+    return ", ".join(map(str, frames[:_MOST_LISTED_FRAMES])) + more
 
 
 def plan_notes(plan: Plan, *, deformable: bool) -> list[str]:

@@ -37,19 +37,23 @@ def readVolume(node: Node) -> Volume:
     return Voxels(array, grid, title(node), has_channels=True).volume()
 
 
+def setVolume(node: Node, image: Image) -> None:
+    node.SetIJKToRASMatrix(ijkToRAS(image.grid))
+    node.SetAndObserveImageData(fillImage(vtk.vtkImageData(), image.array))
+
+
 def addVolume(image: Image, name: str, like: Node = None) -> Node:
     """A volume or label map node, shown as `like` is."""
     scene, kind = slicer.mrmlScene, "LabelMap" if isinstance(image, LabelMap) else "Scalar"
     node = scene.AddNewNodeByClass(f"vtkMRML{kind}VolumeNode", scene.GenerateUniqueName(name))
-    node.SetIJKToRASMatrix(ijkToRAS(image.grid))
-    node.SetAndObserveImageData(fillImage(vtk.vtkImageData(), image.array))
+    setVolume(node, image)
     node.CreateDefaultDisplayNodes()
     if like and like.GetClassName() == node.GetClassName():
-        _copyMeaning(like, node)
+        copyMeaning(like, node)
     return node
 
 
-def _copyMeaning(source: Node, node: Node) -> None:
+def copyMeaning(source: Node, node: Node) -> None:
     """Units, colours and window. Attributes stay behind, as most of them identify the source's DICOM files."""
     node.SetVoxelValueQuantity(_copied(source.GetVoxelValueQuantity()))
     node.SetVoxelValueUnits(_copied(source.GetVoxelValueUnits()))

@@ -11,6 +11,7 @@ from .CineSection import CineSection
 from .DicomSection import DicomSection
 from .Form import Form
 from .ModelChooser import ModelChooser
+from .MotionSection import MotionSection
 from .RegisterSection import RegisterSection
 from .ResultSection import ResultSection
 from .Runner import Runner
@@ -31,6 +32,7 @@ class Panel:
             DicomSection(ui, logic, self.runner),
             RegisterSection(ui, logic, self.form, self.runner, models),
             ResultSection(ui, logic, self.form, self.runner),
+            MotionSection(ui, logic, self.form, self.runner),
             CineSection(ui, logic, self.form, self.runner, models),
         )
         # Again, now that the settings have their widgets.

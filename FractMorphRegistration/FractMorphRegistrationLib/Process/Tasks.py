@@ -82,6 +82,26 @@ def track(progress: Progress, frames: list[Placed], labels: Placed | None, setti
     }
 
 
+def correctMotion(progress: Progress, frames: list[Placed], settings: dict[str, Any]) -> dict[str, Any]:
+    prepare(progress.part(0, 0))
+    correction = fractmorph.motion_correct(
+        [frame.inWorld() for frame in frames],
+        progress=lambda stage, fraction: progress.part(0, 0.85, stage).report(fraction),
+        **settings,
+    )
+    return {
+        "corrected": list(correction.resampled(progress.part(0.85, 1, "Warping")).layers),
+        "transforms": correction.reference_to_frame,
+        "table": correction.table(),
+        "record": {
+            "settings": vars(correction.settings),
+            "remarks": correction.remarks(),
+            "notes": correction.notes,
+            "warnings": correction.warnings,
+        },
+    }
+
+
 def evaluate(progress: Progress, labels: list[Placed], transform: Transform, grid: Grid, hd95: str) -> Scores:
     """`labels` is the fixed and the moving ones, or empty for folds alone."""
     progress.part(0, 1, "Scoring").report(0)
@@ -108,5 +128,5 @@ _ELSEWHERE = (
     Origins.readStudy,
 )
 TASKS: dict[str, Callable[..., Any]] = {
-    task.__name__: task for task in (prepare, register, track, evaluate, jacobian, pull, *_ELSEWHERE)
+    task.__name__: task for task in (prepare, register, track, correctMotion, evaluate, jacobian, pull, *_ELSEWHERE)
 }

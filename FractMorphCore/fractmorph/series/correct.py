@@ -1,0 +1,81 @@
+"""Motion correction from start to end: read the series, register the frames that are not done yet, and save."""
+
+from __future__ import annotations
+
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from .. import io
+from ..errors import InputError
+from ..files import PathLike, paths_among
+from ..io.cine import read_series
+from ..progress import CancelCallback, Progress, ProgressCallback
+from ..registration.scan import prepare
+from ..settings import MotionSettings
+from ..spatial import Volume
+from .checkpoints import Checkpoints
+from .correction import MotionCorrection
+from .outputs import correction_folder, saved_motions
+from .run import SeriesRun
+
+
+def motion_correct(
+    series: io.CineSource,
+    output: PathLike | None = None,
+    *,
+    scheduler: Any = None,
+    report: bool = True,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCallback | None = None,
+    **keywords: Any,
+) -> MotionCorrection:
+    """Bring every frame of a 4D series into the pose of its reference frame. The contrast may change with time.
+
+    With an `output` folder the result is saved there, and a run that was stopped goes on where it was. `scheduler` is
+    a Dask scheduler's address, or a cluster. The keywords are the fields of `MotionSettings`. Raises `InputError` for
+    anything that cannot be used, and `Cancelled` once `cancel` returns true.
+    """
+    settings, whole, started = MotionSettings.of(keywords), Progress(progress, cancel), time.perf_counter()
+    listed = series if isinstance(series, list | tuple) else ()
+    paths = paths_among({"series": series} | {f"frame_{number}": frame for number, frame in enumerate(listed)})
+    folder = None if output is None else correction_folder(Path(output), list(paths.values()))
+    if folder:
+        folder.check()
+    whole.part(0, 0, "Reading").report(0)
+    frames, frame_interval = read_series(series)
+    _check_reference(frames, settings.reference_frame)
+    run = SeriesRun(frames, settings, Checkpoints(folder.path if folder else None), scheduler)
+    fingerprint = run.fingerprint()
+    with ExitStack() as stack:
+        if folder:
+            stack.enter_context(folder.reserved())
+        if motions := folder and saved_motions(folder.path, fingerprint):
+            run.skipped = len(frames) - 1
+        else:
+            motions = run.motions(whole.part(0, 0.85 if folder else 1))
+        correction = MotionCorrection(
+            reference_to_frame=[motion.reference_to_frame for motion in motions],
+            records=[motion.record for motion in motions],
+            frames=frames,
+            frame_interval=frame_interval,
+            settings=settings,
+            paths=paths,
+            fingerprint=fingerprint,
+            seconds=time.perf_counter() - started,
+            skipped=run.skipped,
+        )
+        if folder:
+            correction.set_aside.extend(correction.save(folder.path, whole.part(0.85, 1, "Saving"), report=report))
+            run.checkpoints.clear()
+    return correction
+
+
+def _check_reference(frames: list[Volume], number: int) -> None:
+    if number >= len(frames):
+        raise InputError(f"There is no frame {number}: the frames count from 0 to {len(frames) - 1}.")
+    try:
+        prepare(frames[number])
+    except InputError as error:
+        raise InputError(f"{error} Choose another reference frame.") from error
