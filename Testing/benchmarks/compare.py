@@ -1,22 +1,22 @@
 """FractMorph beside other tools on a cases table, in one run.
 
     pip install ".[peers]"
-    python Testing/benchmarks/compare.py CASES.csv balanced fast model=cardiac greedy elastix ants [--affine]
+    python Testing/benchmarks/compare.py CASES.csv balanced fast model=cardiac greedy elastix ants ants-rigid [--affine]
 
-Name presets, models and peers. Seconds run from images in memory to a transform, after one small untimed pair.
+Name presets, models and peers. A table is scored by its labels, or else by its landmarks.
+ Seconds run from images in memory to a transform, after one small untimed pair.
 FractMorph always gets the images as stored, and no hint; with --affine, the peers also fit an affine transform first.
 """
 
 import argparse
 import time
+from collections import defaultdict
 
 import numpy as np
 import SimpleITK as sitk
 from peers import PEERS
 
 import fractmorph
-
-SCORES = ("dice_after", "hd95_after_mm", "folds_pct", "jacobian_sd_log")
 
 
 def timed(tool, fixed, moving, affine):
@@ -35,16 +35,19 @@ def timed(tool, fixed, moving, affine):
 
 
 def measure(tool, cases, affine):
-    """The mean of each score and of the seconds, and the worst Dice."""
+    """For each pair: its Dice or mean landmark error, HD95, folds, SD of the log Jacobian, and seconds."""
     rows = []
     for case in cases:
         pair = [sitk.ReadImage(str(path), sitk.sitkFloat32) for path in (case.fixed, case.moving)]
         if not rows:
             timed(tool, *(sitk.BinShrink(image, [max(1, n // 40) for n in image.GetSize()]) for image in pair), False)
         transform, seconds = timed(tool, *pair, affine)
-        summary = fractmorph.evaluate(case.fixed_labels, case.moving_labels, transform).summary()
-        rows.append([*(summary[name] for name in SCORES), seconds])
-    return *np.mean(rows, 0), np.min(rows, 0)[0]
+        landmarks = {"fixed_landmarks": case.fixed_landmarks, "moving_landmarks": case.moving_landmarks}
+        scores = fractmorph.evaluate(case.fixed_labels, case.moving_labels, transform, fixed=case.fixed, **landmarks)
+        summary = defaultdict(float, scores.summary())
+        accuracy = 100 * summary["dice_after"] if case.fixed_labels else np.mean(scores.landmarks.after_mm)
+        rows.append([accuracy, summary["hd95_after_mm"], summary["folds_pct"], summary["jacobian_sd_log"], seconds])
+    return np.array(rows)
 
 
 if __name__ == "__main__":
@@ -56,7 +59,13 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     cases = fractmorph.io.read_cases(arguments.cases)[: arguments.limit]
     results = {tool: measure(tool, cases, arguments.affine) for tool in ["unregistered", *arguments.tools]}
-    print("\n| Tool | Dice | Worst Dice | HD95, mm | Folds, % | SD of log Jacobian | Seconds |\n" + "|---" * 7 + "|")
-    for tool, (dice, hd95, folds, spread, seconds, worst) in results.items():
+    title, worst = ("Dice", np.min) if cases[0].fixed_labels else ("Error, mm", np.max)
+    print(
+        f"\n| Tool | {title} | Worst pair | HD95, mm | Folds, % | SD of log Jacobian | Seconds |\n" + "|---" * 7 + "|"
+    )
+    for tool, rows in results.items():
+        accuracy, hd95, folds, spread, seconds = rows.mean(0)
         cost = "" if np.isnan(seconds) else f"{seconds:.3g}"
-        print(f"| {tool} | {100 * dice:.1f} | {100 * worst:.1f} | {hd95:.1f} | {folds:.2g} | {spread:.2f} | {cost} |")
+        print(
+            f"| {tool} | {accuracy:.2f} | {worst(rows[:, 0]):.2f} | {hd95:.1f} | {folds:.2g} | {spread:.2f} | {cost} |"
+        )

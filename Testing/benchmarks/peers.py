@@ -75,6 +75,17 @@ def elastix(fixed, moving, affine):
 
 def ants(fixed, moving, affine):
     """SyN with cross-correlation of radius 2, 100×70×20 iterations."""
+    kind, start = ("SyN", None) if affine else ("SyNOnly", "Identity")
+    syn = {"syn_metric": "CC", "syn_sampling": 2, "reg_iterations": (100, 70, 20)}
+    return _by_ants(fixed, moving, type_of_transform=kind, initial_transform=start, **syn)
+
+
+def ants_rigid(fixed, moving, affine):
+    """The default rigid registration, by mutual information."""
+    return _by_ants(fixed, moving, type_of_transform="Rigid")
+
+
+def _by_ants(fixed, moving, **options):
     import ants as antspy
 
     with tempfile.TemporaryDirectory() as folder:
@@ -82,15 +93,11 @@ def ants(fixed, moving, affine):
             sitk.WriteImage(image, f"{folder}/{name}.nii")
         files = antspy.registration(
             *(antspy.image_read(f"{folder}/{name}.nii") for name in ("fixed", "moving")),
-            type_of_transform="SyN" if affine else "SyNOnly",
-            initial_transform=None if affine else "Identity",
-            syn_metric="CC",
-            syn_sampling=2,
-            reg_iterations=(100, 70, 20),
             outprefix=f"{folder}/",
+            **options,
         )["fwdtransforms"]
         steps = [step for file in files for step in read_transform(file).steps]
     return Transform(tuple(steps)).to_sitk
 
 
-PEERS = {"greedy": greedy, "elastix": elastix, "ants": ants}
+PEERS = {"greedy": greedy, "elastix": elastix, "ants": ants, "ants-rigid": ants_rigid}

@@ -122,8 +122,8 @@ def match_blocks(overlay: Overlay) -> Matches:
     rival = (correlation * (torch.cdist(shifts[peak], shifts) > 2.01)).amax(1)
     offsets = shifts[peak] + _between_voxels(correlation, peak, tiling)
     sure = (best > _SURE_CORRELATION) & (best - rival > _SURE_LEAD)
-    columns = places, correlation[:, len(shifts) // 2], best, offsets.norm(dim=1), sure
-    columns += (_polarities(overlay, tiling, places, peak),)
+    in_place, polarity = correlation[:, len(shifts) // 2], _polarities(overlay, tiling, places, peak)
+    columns = places, in_place, best, offsets.norm(dim=1), sure, polarity
     return Matches(tiling.grid, *(column.cpu().numpy() for column in columns))
 
 

@@ -73,7 +73,7 @@ def make_plan(assessment: Assessment, settings: Settings, fixed: Grid, moving: G
     if settings.transform != "deformable" or not settings.refine or motion in ("unmatched", "none"):
         return plan
     plan = replace(plan, search=_search(assessment, motion, fixed, moving))
-    levels = _levels(assessment, settings, motion, plan.search, fixed, moving)
+    levels = _levels(assessment, settings, plan, fixed, moving)
     return replace(plan, refinement=_refinement(assessment, settings, plan, levels))
 
 
@@ -101,7 +101,8 @@ def _motion(assessment: Assessment, settings: Settings, same_contrast: bool) -> 
         # One anatomy agrees less in two contrasts, so there its sure blocks speak for it too.
         shared |= not same_contrast and assessment.sure_share > _SHARED_SURE_SHARE
         return "large" if shared or settings.subjects == "same" else "unlike"
-    if local_gain > _FAR_GAIN:
+    # Across contrasts a few blocks always find better matches elsewhere, so they do not show that a part has moved.
+    if local_gain > _FAR_GAIN and same_contrast:
         return "local"
     return "none" if local_gain < _SLIGHT_GAIN and offset < _STILL_VOXELS else "small"
 
@@ -137,11 +138,9 @@ def _search(assessment: Assessment, motion: str, fixed: Grid, moving: Grid) -> S
     return Search(voxels, min(max(round(_REACH_PER_OFFSET * far_voxels), 2), _FINE_SEARCH.reach_voxels))
 
 
-def _levels(
-    assessment: Assessment, settings: Settings, motion: str, search: Search | None, fixed: Grid, moving: Grid
-) -> tuple[Level, ...]:
-    levels = schedule(fixed, moving, settings.preset, brief=motion != "large")
-    if motion == "small" or (motion == "large" and search):
+def _levels(assessment: Assessment, settings: Settings, plan: Plan, fixed: Grid, moving: Grid) -> tuple[Level, ...]:
+    levels, search = schedule(fixed, moving, settings.preset, brief=plan.motion != "large"), plan.search
+    if plan.motion == "small" or (plan.motion == "large" and search):
         # Coarse levels would only undo the close start, and mistake a change of brightness for motion.
         start_mm = shared_spacing(fixed, moving, search.voxels) if search else assessment.voxel_mm
         return (*levels[:2], *(level for level in levels[2:] if level.voxel_mm < 1.3 * start_mm))
