@@ -58,7 +58,7 @@ def test_the_record_says_what_was_done_and_no_output_names_the_patient(study):
     record = json.loads((study / "out" / "result.json").read_bytes())
     assert (record["format_version"], record["settings"]["preset"]) == (2, "balanced")
     assert {"align", "assess", "verify"} <= set(record["seconds"])
-    assert (record["plan"]["motion"], record["verdict"].split(":")[0]) == ("none", "Verified")
+    assert (record["plan"]["motion"], record["verdict"].split(":")[0]) == ("still", "Verified")
     assert record["scores"]["dice_after"] > 0.9
     assert {"metrics.csv", "warped_labels.nii.gz"} <= set(record["files"])
     for path in (study / "out").iterdir():

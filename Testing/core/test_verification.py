@@ -49,7 +49,7 @@ HOT_SPOT = Assessment(3.0, 2.0, 0.3, 0.3, 0.31, 0.95, 0.03, 0.35, 2.0, 3.0, 0.5)
 @pytest.mark.parametrize(
     ("assessment", "overrule", "expected"),
     [
-        (STILL, {}, ("none", "rigid", None, False)),
+        (STILL, {}, ("still", "rigid", "ncc", False)),
         (STILL, {"subjects": "different"}, ("small", "rigid", "ncc", False)),
         (replace(STILL, largest_gain=0.8), {}, ("local", "start", "ncc", False)),
         (BREATHING, {}, ("large", "rigid", "ncc", True)),
@@ -172,6 +172,41 @@ def test_the_terminal_shows_the_verdict_and_that_the_landmark_error_rose(tmp_pat
 )
 def test_failures_come_with_a_warning(moving, options, words):
     assert words in fractmorph.register(FIXED, moving, **options).warnings[0]
+
+
+def test_a_small_part_that_has_moved_is_followed_and_the_rest_stays():
+    def bump(points):
+        return points + np.exp(-np.square(points - CENTRE).sum(-1, keepdims=True) / 128) * (4, 0, 3)
+
+    found = fractmorph.register(phantom(to_anatomy=bump)[0], FIXED).fixed_to_moving
+    near = CENTRE + 3 * np.r_[np.eye(3), -np.eye(3)]
+    assert error_mm(found, near, bump(near)).mean() < 1.5
+    assert np.median(error_mm(found, POINTS, bump(POINTS))) < 0.3
+
+
+@pytest.mark.parametrize("radius_mm", [22, 24, 30])
+def test_a_round_shape_is_not_turned(radius_mm):
+    grid = phantom_grid((40, 40, 40), (2, 2, 2))
+    distances = np.linalg.norm(grid.points() - CENTRE, axis=-1)
+    found = fractmorph.register(*(Volume(np.tanh(r - distances), grid) for r in (20, radius_mm))).fixed_to_moving
+    directions = found.map_points(CENTRE + 18 * np.eye(3)) - CENTRE
+    assert (directions.diagonal() / np.linalg.norm(directions, axis=1)).min() > np.cos(np.radians(20))
+
+
+@pytest.mark.parametrize("factor", [0.1, 2, 10])
+def test_an_initial_transform_may_rescale(factor):
+    scaling = about_centre(factor * np.eye(3))
+    moving = Volume(FIXED.array, Grid(FIXED.grid.shape, scaling @ FIXED.grid.index_to_world))
+    result = fractmorph.register(FIXED, moving, initial_transform=Transform.linear(scaling), transform="affine")
+    assert error_mm(result.fixed_to_moving, POINTS, apply_matrix(scaling, POINTS)).max() < 0.1 * factor
+    assert result.warnings == []
+
+
+def test_an_initial_field_that_ends_with_the_fixed_grid_leaves_no_fold():
+    start = Transform((DisplacementField(np.broadcast_to(0.5 * SHIFT_MM, (*FIXED.grid.shape, 3)), FIXED.grid),))
+    result = fractmorph.register(FIXED, shifted()[0], initial_transform=start)
+    assert error_mm(result.fixed_to_moving, POINTS, POINTS + SHIFT_MM).mean() < 0.5
+    assert result.warnings == []
 
 
 def test_voxels_a_thousand_times_too_large_are_refused():

@@ -51,7 +51,7 @@ class Windows:
 
     width_voxels: float = 2.2
     """The Gaussian's standard deviation."""
-    reach: float = 0.0
+    difference_share: float = 0.0
     """From 0 to 1. The exact gradient dies away where windows do not correlate yet. This share of it is replaced by the
     difference of the normalised windows, which keeps pulling there, and is misled more by changed brightness."""
     robustness: float = 0.0
@@ -107,7 +107,7 @@ class LocalCorrelation:
         else:
             # With the floor in the covariance too, an image is exactly at rest against itself.
             correlation = covariance.add_(_VARIANCE_FLOOR).mul_(of_fixed)
-            of_warped = correlation.mul_(1 - self.windows.reach).add_(self.windows.reach).mul_(stiffness)
+            of_warped = correlation.mul_(1 - self.windows.difference_share).add_(self.windows.difference_share).mul_(stiffness)
             # Strong edges count for somewhat more than faint texture, which is mostly noise.
             emphasis = (moving.variance + fixed.variance).sqrt_().sqrt_().mul_(emphasis)
         of_fixed, of_warped, stiffness = of_fixed.mul_(emphasis), of_warped.mul_(emphasis), stiffness.mul_(emphasis)

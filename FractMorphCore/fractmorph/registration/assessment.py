@@ -14,6 +14,7 @@ from .overlay import EdgePair
 _SEARCH_VOXELS, _SEARCH_SHARE, _SEARCH_REACH_VOXELS = 20_000, 1 / 8, 3
 # A search on coarse voxels cannot improve on scans that agree this well.
 _TOO_CLOSE_TO_SEARCH = 0.75
+_EXCELLENT_MATCH = 0.65
 _GOOD_MATCH, _FEW_BLOCKS, _CHANCE_BLOCKS = 0.5, 8, 3
 
 
@@ -27,6 +28,7 @@ def assess(pair: EdgePair, alignment: Alignment) -> Assessment:
     matches = match_blocks(linear)
     good = matches.best > _GOOD_MATCH
     gains = np.sort((matches.best - matches.in_place) * good)
+    gains_of_sure = (matches.best - matches.in_place) * (matches.sure & (matches.best > _EXCELLENT_MATCH))
     # A few blocks find a reversed edge by chance.
     polarities = np.sort(matches.polarity[good])[min(_CHANCE_BLOCKS, good.sum() // 4) :]
     shifts_mm = np.linalg.norm(apply_matrix(alignment.rigid - alignment.start, pair.grid.corners()), axis=1)
@@ -43,5 +45,5 @@ def assess(pair: EdgePair, alignment: Alignment) -> Assessment:
         far_offset_voxels=float(
             np.percentile(matches.offset_voxels[matches.sure] if matches.sure.any() else matches.offset_voxels, 90)
         ),
-        largest_gain=float(gains[-_FEW_BLOCKS:].mean()),
+        largest_gain=float(max(gains[-_FEW_BLOCKS:].mean(), np.sort(gains_of_sure)[-2:].mean())),
     )

@@ -18,6 +18,7 @@ _BLOCK_VOXELS, _REACH_VOXELS = 6, 3
 _SCORES_AT_ONCE = 24_000
 # A block has structure if its edges vary by this share of what the best tenth of the blocks' do.
 _STRUCTURED, _FAINT = 0.3, 0.2
+_FAINTEST, _SUSPECT_BLOCKS = 0.03, 24
 # Along a straight edge every shift scores alike. This cost for each voxel makes the shortest one win.
 _SHIFT_COST = 0.02
 # A match is sure if its correlation is this high, and leads by this much over all that are two voxels from it.
@@ -109,7 +110,11 @@ def match_blocks(overlay: Overlay) -> Matches:
     variation = blocks.square().flatten(3).sum(3)
     structure = variation * tiling.blocks(overlay.shared_weight[None]).flatten(3).mean(3)
     strongest = structure.flatten().topk(int((structure > 1e-3).sum()) // 10 + 1)[0].mean()
-    chosen = structure >= _STRUCTURED * strongest
+    strong = structure >= _STRUCTURED * strongest
+    # A part that has moved may be faint, so the faint blocks that differ most are looked for too.
+    difference = (overlay.pair.orientations - overlay.orientations).square_().sum(0).mul_(overlay.shared_weight)
+    suspicion = tiling.blocks(difference[None]).flatten(3).sum(3) * (~strong & (structure > _FAINTEST * strongest))
+    chosen = strong | (suspicion > suspicion.flatten().topk(min(_SUSPECT_BLOCKS, suspicion.numel()))[0][-1])
     own, places = variation[chosen][:, None], chosen.nonzero()
     sums = tiling.sums(torch.cat([overlay.energy[None], overlay.orientations]))[chosen].flatten(2)
     other = sums[:, 0] - sums[:, 1:].square().sum(1) / tiling.size.prod()
@@ -124,7 +129,9 @@ def match_blocks(overlay: Overlay) -> Matches:
     sure = (best > _SURE_CORRELATION) & (best - rival > _SURE_LEAD)
     in_place, polarity = correlation[:, len(shifts) // 2], _polarities(overlay, tiling, places, peak)
     columns = places, in_place, best, offsets.norm(dim=1), sure, polarity
-    return Matches(tiling.grid, *(column.cpu().numpy() for column in columns))
+    # A faint block counts only if it is surely found.
+    counts = strong[chosen] | sure
+    return Matches(tiling.grid, *(column[counts].cpu().numpy() for column in columns))
 
 
 def _polarities(overlay: Overlay, tiling: Tiling, places: Tensor, peak: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from .plan import Plan
 from .predict import Predicted, blend
 from .scan import Scan
 from .steering import UNSTEERED
-from .verification import is_worse, local_harm
+from .verification import is_worse, local_support
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ class Deforming:
             return motion
         with self.log.stage("verify", "Verifying", 0.9, 0.9):
             before, after = (self.judge.overlay(self.problem.linear, field) for field in (None, motion))
-            if is_worse(after, before):
+            if is_worse(after, before) and self.plan.motion != "still":
                 self.log.notes.append(findings.dropped_deformation_note(before.agreement, after.agreement))
                 return None
-            harm = local_harm(after, before).on_parallel(motion.grid)
-            return Raster(motion.values * (1 - harm.values), motion.grid)
+            kept = local_support(after, before, needs_proof=self.plan.motion == "still").on_parallel(motion.grid).values
+            return Raster(motion.values * kept, motion.grid) if kept.any() else None

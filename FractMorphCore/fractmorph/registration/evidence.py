@@ -57,5 +57,10 @@ class Verification:
     """Of blocks whose best match lies within one voxel of where the transform puts them."""
     misaligned_share: float
     """Of blocks that surely match somewhere else."""
-    rival_agreement: float | None = None
-    """Under the rigid pose that a search finds. It is sought only if none was, and the result is not well verified."""
+    voxel_ratio: float = 1.0
+    """How many times as large the voxels of one scan are as the other's."""
+    pose_agreements: tuple[float, float] | None = None
+    """Under the result's linear part, and under the rigid pose that a search finds.
+
+    They are measured only if the pose was not searched for, and the result is not well verified.
+    """

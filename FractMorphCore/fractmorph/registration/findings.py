@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..evaluation import Scores
+from ..spatial.grid import stretch_of
 from .evidence import Verification
 from .plan import MOTIONS, Plan
 
@@ -15,11 +16,11 @@ _MOST_STRETCH = 1.8
 # A model matches the structures that it has learnt, and not all the detail around them.
 _MOST_MISALIGNED = {"linear": 0.1, "deformed": 0.1, "learnt": 0.25}
 _MOSTLY_VERIFIED = 0.5
-_RIVALS_LEAD = 0.1
+_RIVALS_FACTOR, _RIVALS_LEAD = 1.1, 0.03
 # Unrelated scans reach these once they are aligned. A deformation can make up more agreement, so it must show more.
 _LEAST_AGREEMENT, _LEAST_BLOCK_AGREEMENT = 0.19, {"linear": 0.1, "deformed": 0.26, "learnt": 0.1}
 # A few blocks can agree fairly well by chance.
-_FEW_BLOCKS, _UNMISTAKABLE_AGREEMENT = 20, 0.7
+_FEW_BLOCKS, _UNMISTAKABLE_AGREEMENT, _SUSPECT_VOXEL_RATIO = 20, 0.7, 5
 # Among a hundred brain regions, a few tiny ones are always absent from somebody.
 _USUAL_MISSED_SHARE = 0.05
 _DICE_LOSS, _LANDMARK_LOSS_MM = 0.02, 0.5
@@ -38,8 +39,7 @@ def image_warnings(verification: Verification, linear: np.ndarray, kind: str) ->
     `kind` is 'linear', 'deformed', or 'learnt' for the motion that a model has learnt from labels.
     """
     found = [fault] if (fault := _mismatch(verification, kind)) else []
-    stretches = np.linalg.svd(linear[:3, :3], compute_uv=False)
-    if (worst := max(stretches[0], 1 / stretches[-1])) > _MOST_STRETCH:
+    if (worst := stretch_of(linear)) > _MOST_STRETCH:
         found.append(f"The alignment changes lengths by a factor of {worst:.1f}. Check the images' voxel sizes.")
     return found
 
@@ -49,14 +49,16 @@ def _mismatch(verification: Verification, kind: str) -> str | None:
         return (
             f"The registered images overlap by only {verification.overlap:.0%}. Check that they show the same anatomy."
         )
-    if verification.blocks < _FEW_BLOCKS and verification.agreement < _UNMISTAKABLE_AGREEMENT:
+    unmistakable = verification.agreement > _UNMISTAKABLE_AGREEMENT and verification.voxel_ratio < _SUSPECT_VOXEL_RATIO
+    if verification.blocks < _FEW_BLOCKS and not unmistakable:
         return (
             "The images share too few voxels with structure to tell a right result. Check their voxel sizes and masks."
         )
-    if (verification.rival_agreement or 0) > verification.agreement + _RIVALS_LEAD:
+    own, rival = verification.pose_agreements or (0, 0)
+    if rival > _RIVALS_FACTOR * own + _RIVALS_LEAD:
         return (
-            f"Another pose makes the images agree better ({verification.rival_agreement:.2f}) than this result does "
-            f"({verification.agreement:.2f}). Check the start, or let the alignment search for it."
+            f"Another pose makes the images agree better ({rival:.2f}) than this result's does ({own:.2f}). "
+            "Check the start, or let the alignment search for it."
         )
     if verification.misaligned_share > _MOST_MISALIGNED[kind]:
         return (
@@ -168,7 +170,7 @@ def plan_notes(plan: Plan, *, deformable: bool) -> list[str]:
     """What a user who asked for a `deformable` result, or changed a setting, would not expect."""
     notes = []
     if deformable and plan.motion == "unmatched":
-        notes.append(f"{MOTIONS[plan.motion]}, so the result is rigid. Set subjects to different to deform.")
+        notes.append(f"{MOTIONS[plan.motion]}, so none was added. Set subjects to different to deform.")
     if plan.ignored_settings:
         notes.append(f"These settings had no effect on this result: {', '.join(plan.ignored_settings)}.")
     return notes
@@ -186,7 +188,7 @@ def verdict(verification: Verification | None, warnings: Sequence[str]) -> str:
     )
     if verification.verified_share >= _MOSTLY_VERIFIED:
         return f"Verified: {share}."
-    return f"Partly verified: the scans agree as a whole, but only {share}. Check the details by eye."
+    return f"Partly verified: nothing speaks against it, but only {share}. Check it by eye."
 
 
 def dropped_deformation_note(before: float, after: float) -> str:

@@ -16,10 +16,13 @@ from ..evaluation.scoring import both_or_neither
 from ..files import paths_among
 from ..settings import Settings
 from ..spatial import LabelMap, Landmarks, Segmentation, Transform, Volume
+from ..spatial.grid import stretch_of
 from ..spatial.landmarks import pair_landmarks
 from .levels import finest_spacing, longest_side
 
 _FEWEST_VOXELS_ACROSS = 3
+# The stages compare the scans at one voxel size, so they need them at about one scale.
+_MOST_FITTED_STRETCH = 1.2
 
 
 @dataclass(frozen=True)
@@ -91,9 +94,12 @@ class Inputs:
                 raise InputError("The initial transform stretches, so the result cannot be rigid.")
 
     def through_initial_deformation(self) -> Inputs:
-        """With the moving side pulled onto the fixed grid, if the initial transform deforms; else these same inputs."""
+        """With the moving side pulled onto the fixed grid, if the initial transform deforms or clearly rescales.
+
+        Otherwise these same inputs.
+        """
         initial, grid = self.initial_transform, self.fixed.grid
-        if initial is None or initial.matrix is not None:
+        if initial is None or (initial.matrix is not None and stretch_of(initial.matrix) < _MOST_FITTED_STRETCH):
             return self
         points = self.moving_landmarks
         return replace(

@@ -14,7 +14,7 @@ from ..spatial.raster import Raster
 from ..spatial.sampling import inside, sample
 from .cropping import around
 from .directions import gradient_directions, orientations
-from .levels import shared_spacing
+from .levels import finest_spacing, shared_spacing
 from .scan import Scan
 
 _WINDOW_VOXELS = 3.0
@@ -27,6 +27,8 @@ class EdgePair:
 
     def __init__(self, fixed: Scan, moving: Scan, pose: np.ndarray, voxels: float, blur_voxels: float = 0.5) -> None:
         self.smaller_volume_mm3 = min(fixed.volume_mm3, moving.volume_mm3)
+        finer_mm, coarser_mm = sorted(finest_spacing(scan.grid) for scan in (fixed, moving))
+        self.voxel_ratio = coarser_mm / finer_mm
         fixed, moving = around(fixed, moving.grid, pose), around(moving, fixed.grid, np.linalg.inv(pose))
         self.spacing_mm = shared_spacing(fixed.grid, moving.grid, voxels)
         self.fixed, self.moving = fixed.coarsened(self.spacing_mm), moving.coarsened(self.spacing_mm)

@@ -15,9 +15,10 @@ from ..models import find_model
 from ..models.model import Model, load_model
 from ..progress import CancelCallback, Progress, ProgressCallback
 from ..settings import OPTIONAL_INPUTS, Settings
-from ..spatial import Transform, fields
+from ..spatial import DisplacementField, Transform, fields
 from ..spatial.folds import unfolded
 from ..spatial.raster import Raster
+from ..spatial.steps import Step
 from . import findings
 from .assessment import assess
 from .cropping import cropped
@@ -94,7 +95,7 @@ class _Run:
             if model is None:
                 # Only a model looks at the uncropped scans, and they can be large.
                 whole = fixed, moving
-            alignment, (fixed, moving), edges = self._aligned((fixed, moving), rough, steering.anchors, progress)
+            alignment, (fixed, moving), edges = self._aligned(inputs, (fixed, moving), rough, steering.anchors, progress)
 
         with log.stage("assess", "Assessing", 0.15, 0.2):
             judge = judge_of(*edges, alignment.rigid)
@@ -115,11 +116,11 @@ class _Run:
             if motion is not None:
                 motion, factor = unfolded(fields.faded(motion), progress.part(0, 0.5))
                 log.warnings += findings.shrinking_warnings(factor)
-            transform = self._transform(linear, motion)
+            transform = self._transform(linear, motion, resampled=inputs is not self.inputs)
             verification, verified = verify(judge.overlay(linear, motion))
             # Within masks the scans may rightly agree on another pose than they do as a whole.
             if rough is not None and not (inputs.fixed_mask or inputs.moving_mask):
-                verification = with_rival(verification, *edges)
+                verification = with_rival(verification, judge.overlay(linear), *edges)
             learnt = model and predicted and model.card.refinement == "around-labels"
             kind = "learnt" if learnt else "deformed" if transform.matrix is None else "linear"
             log.warnings += findings.image_warnings(verification, linear, kind)
@@ -177,10 +178,10 @@ class _Run:
         return None
 
     def _aligned(
-        self, scans: _Pair, rough: np.ndarray | None, anchors: Anchors | None, progress: Progress
+        self, inputs: Inputs, scans: _Pair, rough: np.ndarray | None, anchors: Anchors | None, progress: Progress
     ) -> tuple[Alignment, _Pair, _Pair]:
         """The alignment; the scans, less any filling that proved not to be anatomy; and those scans equalised."""
-        initial = self.inputs.initial_transform
+        initial = inputs.initial_transform
         start = np.eye(4) if initial is None or initial.matrix is None else initial.matrix
         edges = equalised(scans[0]), equalised(scans[1])
         if not self.settings.align:
@@ -199,8 +200,18 @@ class _Run:
             self.log.warnings.append(findings.unfit_model_warning(model.card.name))
         return predicted
 
-    def _transform(self, linear: np.ndarray, motion: Raster | None) -> Transform:
+    def _transform(self, linear: np.ndarray, motion: Raster | None, *, resampled: bool) -> Transform:
+        """`resampled` says that the moving scan was first pulled through the initial transform."""
         transform, initial = Transform.linear(linear), self.inputs.initial_transform
         if motion is not None:
             transform = Transform((fields.to_world(motion),)).then(transform)
-        return transform.then(initial) if initial and initial.matrix is None else transform
+        if initial is None or not resampled:
+            return transform
+        # The result may lead beyond the initial transform's fields, where ITK would cut them off and so fold.
+        return transform.then(Transform(tuple(map(_without_edge, initial.steps))))
+
+
+def _without_edge(step: Step) -> Step:
+    if not isinstance(step, DisplacementField) or step.grid.shape[0] == 1:
+        return step
+    return fields.to_world(fields.faded(fields.from_world(step)))

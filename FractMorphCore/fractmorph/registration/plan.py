@@ -16,7 +16,7 @@ from .levels import shared_spacing
 
 MOTIONS = {
     "unmatched": "The scans share no detail that could guide a deformation",
-    "none": "The scans show no motion beyond their alignment",
+    "still": "The scans show little or no motion beyond their alignment",
     "small": "The scans differ by a slight deformation",
     "local": "Most of the anatomy is in place, and a part of it has moved far",
     "large": "The scans share their detail, and much of it has moved",
@@ -32,7 +32,7 @@ _SUPPORTING_MATCH = 0.7
 # Of the typical block: in place to within what matching can measure, and within the reach of the solver's fine levels.
 _STILL_VOXELS, _NEAR_VOXELS = 0.2, 0.6
 # Blocks gain by chance about as much as they mismatch, up to a limit. Beyond that, motion is slight or far.
-_MOST_CHANCE_GAIN, _SLIGHT_GAIN, _FAR_GAIN = 0.35, 0.05, 0.3
+_MOST_CHANCE_GAIN, _SLIGHT_GAIN, _FAR_GAIN = 0.35, 0.08, 0.3
 # After the coarse search: above the first, scans share their detail; below the second, they share only outlines.
 _SHARED_DETAIL_AGREEMENT, _FINE_DETAIL_AGREEMENT = 0.47, 0.38
 _SHARED_SURE_SHARE = 0.17
@@ -47,7 +47,7 @@ _FEWEST_SEARCH_VOXELS = 16_000
 _REACH_PER_OFFSET = 1.7
 _FINE_SEARCH, _COARSE_SEARCH = Search(160_000, 7), Search(30_000, 4)
 # The share of the rigid alignment's mismatch that an affine one must remove to be worth its stretching.
-_AFFINE_GAINS = {"unmatched": math.inf, "none": 0.1, "small": 0.03, "local": 0.1, "large": 0.25, "unlike": -math.inf}
+_AFFINE_GAINS = {"unmatched": math.inf, "still": 0.1, "small": 0.03, "local": 0.1, "large": 0.25, "unlike": -math.inf}
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def make_plan(assessment: Assessment, settings: Settings, fixed: Grid, moving: G
         # Outlines are bright on the same side in most modalities, so they alone do not show that contrasts agree.
         same_contrast = False
     plan = Plan(motion, same_contrast, _linear(assessment, settings, motion))
-    if settings.transform != "deformable" or not settings.refine or motion in ("unmatched", "none"):
+    if settings.transform != "deformable" or not settings.refine or motion == "unmatched":
         return plan
     plan = replace(plan, search=_search(assessment, motion, fixed, moving))
     levels = _levels(assessment, settings, plan, fixed, moving)
@@ -104,7 +104,7 @@ def _motion(assessment: Assessment, settings: Settings, same_contrast: bool) -> 
     # Across contrasts a few blocks always find better matches elsewhere, so they do not show that a part has moved.
     if local_gain > _FAR_GAIN and same_contrast:
         return "local"
-    return "none" if local_gain < _SLIGHT_GAIN and offset < _STILL_VOXELS else "small"
+    return "still" if local_gain < _SLIGHT_GAIN and offset < _STILL_VOXELS else "small"
 
 
 def _linear(assessment: Assessment, settings: Settings, motion: str) -> str:
@@ -140,7 +140,7 @@ def _search(assessment: Assessment, motion: str, fixed: Grid, moving: Grid) -> S
 
 def _levels(assessment: Assessment, settings: Settings, plan: Plan, fixed: Grid, moving: Grid) -> tuple[Level, ...]:
     levels, search = schedule(fixed, moving, settings.preset, brief=plan.motion != "large"), plan.search
-    if plan.motion == "small" or (plan.motion == "large" and search):
+    if plan.motion in ("still", "small") or (plan.motion == "large" and search):
         # Coarse levels would only undo the close start, and mistake a change of brightness for motion.
         start_mm = shared_spacing(fixed, moving, search.voxels) if search else assessment.voxel_mm
         return (*levels[:2], *(level for level in levels[2:] if level.voxel_mm < 1.3 * start_mm))
@@ -161,12 +161,14 @@ def _refinement(assessment: Assessment, settings: Settings, plan: Plan, levels: 
     # The less the anatomy has moved, the more of what a supple field would follow is noise.
     stiffness = 1 / _within(assessment.typical_offset_voxels, 1 / _STIFFEST, 1)
     how = Refinement(measure, levels, across_slices_width=_ACROSS_SLICES_WIDTH)
-    if plan.motion == "small":
+    if plan.motion == "still":
+        how = replace(how, robustness=min(robustness, 4), stiffness=1.5)
+    elif plan.motion == "small":
         how = replace(
             how, stiffness=stiffness, robustness=robustness, window_voxels=4.0, blur_voxels=0.7, weak_support=1.0
         )
     elif plan.motion == "local":
-        how = replace(how, window_voxels=2.6, reach=0.85, weak_support=0.1)
+        how = replace(how, window_voxels=2.6, difference_share=0.85, weak_support=0.1)
     elif plan.motion == "large":
         detail_mm = assessment.voxel_mm * 2.2 / _within(assessment.far_offset_voxels, 1.8, 4.4) if plan.search else 0
         how = replace(
@@ -174,7 +176,7 @@ def _refinement(assessment: Assessment, settings: Settings, plan: Plan, levels: 
         )
     else:
         detail_mm = 0.7 * assessment.voxel_mm if _shares_only_outlines(assessment, settings) else 0
-        how = replace(how, finest_detail_mm=detail_mm, reach=0.4)
+        how = replace(how, finest_detail_mm=detail_mm, difference_share=0.4)
     if not plan.same_contrast:
         # Edges lie a little differently in each contrast, and a supple field would make up matches for them.
         # The stiffer field has less left to find at the finest level.

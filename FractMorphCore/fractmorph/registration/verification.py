@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from torch import Tensor
 
 from ..spatial import LabelMap
 from ..spatial.raster import Raster
@@ -19,9 +20,11 @@ _WEAKEST_MATCH, _CLEAR_GAIN = 0.3, 0.15
 _BEYOND_DOUBT = 0.9
 _NEGLIGIBLE_LOSS = 0.01
 # Local agreement within this range counts ever more as a match.
-_MATCHED_FROM, _MATCHED_FULLY = 0.45, 0.6
+_MATCHED = (0.45, 0.6)
 # Harm is certain once the logarithm of the local mismatch has risen by this much.
 _CERTAIN_RISE = 0.2
+# Within these ranges, a fall of that logarithm and a gain in local agreement become proof of motion.
+_PROVING_FALL, _PROVING_GAIN = (0.4, 0.6), (0.04, 0.08)
 
 
 def judge_of(fixed: Scan, moving: Scan, pose: np.ndarray) -> EdgePair:
@@ -47,28 +50,42 @@ def verify(overlay: Overlay) -> tuple[Verification, LabelMap]:
         block_agreement=float(matches.in_place.mean()),
         verified_share=float(verified.mean()),
         misaligned_share=float(misaligned.mean()),
+        voxel_ratio=overlay.pair.voxel_ratio,
     )
     return verification, LabelMap(labels, matches.grid, "the map of verification")
 
 
-def with_rival(verification: Verification, fixed: Scan, moving: Scan) -> Verification:
-    """For a result whose pose was not searched for: how well two equalised scans agree under the one that is."""
+def with_rival(verification: Verification, own: Overlay, fixed: Scan, moving: Scan) -> Verification:
+    """For a result whose pose was not searched for: how `own`, its linear overlay, compares with a search's."""
     if verification.verified_share > _BEYOND_DOUBT:
         return verification
     pose = align(fixed, moving).rigid
-    return replace(verification, rival_agreement=judge_of(fixed, moving, pose).overlay(pose).agreement)
+    return replace(verification, pose_agreements=(own.agreement, judge_of(fixed, moving, pose).overlay(pose).agreement))
 
 
 def is_worse(after: Overlay, before: Overlay) -> bool:
     return after.agreement < before.agreement - _NEGLIGIBLE_LOSS
 
 
-def local_harm(after: Overlay, before: Overlay) -> Raster:
-    """From 0 to 1: how surely the scans matched at a place before a deformation, and match less well after it."""
+def local_support(after: Overlay, before: Overlay, *, needs_proof: bool) -> Raster:
+    """From 0 to 1: how much of a deformation to keep at each place.
+
+    It is taken back where the scans matched before it and match less well after. If it `needs_proof`, it is kept only
+    around the places where they match clearly better.
+    """
     old, new = before.local_agreement, after.local_agreement
     rise = ((1.02 - new.values) / (1.02 - old.values)).log_()
-    worse = rise.div_(_CERTAIN_RISE).clamp_(0, 1)
-    matched = ((old.values - _MATCHED_FROM) / (_MATCHED_FULLY - _MATCHED_FROM)).clamp_(0, 1)
-    spread = Raster(worse * matched, old.grid).blurred(2 * before.pair.spacing_mm)
-    # Blurring lowers a small patch, which must still count in full.
-    return Raster((1.3 * spread.values).clamp_(max=1), old.grid)
+    if needs_proof:
+        proof = _ramp(-rise, *_PROVING_FALL) * _ramp(new.values - old.values, *_PROVING_GAIN)
+        return _widened(Raster(proof, old.grid), 3 * before.pair.spacing_mm, 8)
+    harm = _ramp(rise, 0, _CERTAIN_RISE) * _ramp(old.values, *_MATCHED)
+    return Raster(1 - _widened(Raster(harm, old.grid), 2 * before.pair.spacing_mm, 1.3).values, old.grid)
+
+
+def _ramp(values: Tensor, start: float, stop: float) -> Tensor:
+    return ((values - start) / (stop - start)).clamp_(0, 1)
+
+
+def _widened(share: Raster, sigma_mm: float, gain: float) -> Raster:
+    """Blurring lowers a small patch, which must still count in full."""
+    return Raster((gain * share.blurred(sigma_mm).values).clamp_(max=1), share.grid)

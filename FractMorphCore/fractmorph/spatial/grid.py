@@ -31,6 +31,12 @@ def affine_matrix(linear: ArrayLike, offset: ArrayLike = 0.0) -> np.ndarray:
     return matrix
 
 
+def stretch_of(matrix: np.ndarray) -> float:
+    """The largest factor by which a 4×4 matrix lengthens or shortens any line; 1 if it is rigid."""
+    stretches = np.linalg.svd(matrix[:3, :3], compute_uv=False)
+    return float(max(stretches[0], 1 / stretches[-1]))
+
+
 def _read_only(array: np.ndarray) -> np.ndarray:
     array.flags.writeable = False
     return array

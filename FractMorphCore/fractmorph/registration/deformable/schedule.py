@@ -42,7 +42,7 @@ class Refinement:
     finest_detail_mm: float = 0.0
     """No level follows motion that is finer than this."""
     window_voxels: float = 2.2
-    reach: float = 0.0
+    difference_share: float = 0.0
     robustness: float = 0.0
     """These three are the local correlation's; see `Windows`."""
     blur_voxels: float = 0.0

@@ -32,6 +32,7 @@ _SAME_POSE, _NEARBY_POSE = 0.5, 3
 _LEAD_OVER_HEADERS, _LEAD_OVER_UPRIGHT = 0.02, 0.06
 # Different poses of one anatomy do not both score this well, so a start that does needs no rivals.
 _UNBEATABLE = 0.8
+_NOTABLE_TURN_DEGREES = 10
 # Leaving out the edge of a scan's filling must raise the correlation by this much.
 _LEAD_WITHOUT_FILLING = 0.04
 
@@ -79,8 +80,10 @@ def align(
     is_finer = _WORTHWHILE_REFINING * shared_spacing(fixed.grid, nearby.grid, _FINE[0]) < middle.spacing_mm
     fine = _level(fixed, nearby, _FINE) if is_finer else middle
     rigid = fine.fit(poses, *_POLISHING, rigid=True, anchors=anchors)
+    rigid = rigid if anchors else _without_needless_turn(rigid, first, fine)
     progress.report(0.8)
     affine = _through([levels[0], fine], rigid, anchors, rigid=False)
+    affine = affine if anchors else _without_needless_turn(affine, first, fine)
     return Alignment(first, rigid[0], affine[0], cut_off)
 
 
@@ -95,6 +98,18 @@ def _through(levels: list[PoseLevel], poses: np.ndarray, anchors: Anchors | None
     for level in levels:
         poses = level.fit(poses, *_ROUGH, rigid=rigid, anchors=anchors)
     return poses
+
+
+def _without_needless_turn(poses: np.ndarray, start: np.ndarray, level: PoseLevel) -> np.ndarray:
+    """One pose (1, 4, 4), turned back to the start if that scores as well. A round shape fits at any angle."""
+    left, _, right = np.linalg.svd(np.linalg.solve(start, poses[0])[:3, :3])
+    turn = left @ right
+    if (np.trace(turn) - 1) / 2 > np.cos(np.radians(_NOTABLE_TURN_DEGREES)):
+        return poses
+    centre = level.centre_of_edges()
+    unturned = poses @ affine_matrix(turn.T, centre - turn.T @ centre)
+    found, plain = level.scores(np.r_[poses, unturned])
+    return poses if found > plain + _LEAD_OVER_HEADERS else unturned
 
 
 def _finalists(coarse: PoseLevel, middle: PoseLevel) -> tuple[np.ndarray, np.ndarray]:

@@ -92,6 +92,11 @@ class PoseLevel:
     def scores(self, poses: np.ndarray) -> np.ndarray:
         return pose_scores(*self.agreements(poses))
 
+    def centre_of_edges(self) -> np.ndarray:
+        """Of the smaller scan, in world mm."""
+        mass = self.weights * self.energies
+        return apply_matrix(self.local_to_world, (self.positions[:3] @ mass / (mass.sum() + 1e-9)).cpu().numpy())
+
     def distances_voxels(self, poses: np.ndarray, other: np.ndarray) -> np.ndarray:
         """About how far the smaller scan's points lie under each pose from where another pose puts them."""
         return np.linalg.norm((poses - other) @ self.local_to_world, axis=(1, 2)) / self.spacing_mm
