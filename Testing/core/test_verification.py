@@ -64,7 +64,7 @@ HOT_SPOT = Assessment(3.0, 2.0, 0.3, 0.3, 0.31, 0.95, 0.03, 0.35, 2.0, 3.0, 0.5)
         (replace(BREATHING, polarity=0.5), {}, ("large", "rigid", "ncc-squared", True)),
         (replace(BREATHING, polarity=0.5), {"contrast": "same"}, ("large", "rigid", "ncc", True)),
         (HOT_SPOT, {}, ("unmatched", "rigid", None, False)),
-        (HOT_SPOT, {"subjects": "different"}, ("unlike", "affine", "ncc", True)),
+        (HOT_SPOT, {"subjects": "different"}, ("unlike", "affine", "ncc-squared", True)),
     ],
 )
 def test_the_plan_follows_from_the_assessment_unless_it_is_overruled(assessment, overrule, expected):

@@ -25,7 +25,7 @@ from ..spatial.raster import Raster
 _PARABOLA = np.array([-3, 12, 17, 12, -3]) / 35
 _FEWEST_FRAMES_TO_SMOOTH = 12
 # With fewer, a frame is no near start for the next, and each needs a whole registration.
-_FEWEST_CLOSE_FRAMES, _REACH = 8, 0.85
+_FEWEST_CLOSE_FRAMES, _DIFFERENCE_SHARE = 8, 0.85
 
 MotionT = TypeVar("MotionT")
 
@@ -63,8 +63,8 @@ def follow(frames: Sequence[Scan], settings: TrackingSettings, progress: Progres
     count, reference = len(frames), settings.reference_frame
     grid, close = frames[reference].grid, count >= _FEWEST_CLOSE_FRAMES
     levels = cine_schedule(grid, settings.preset) if close else schedule(grid, grid, settings.preset)
-    # A near start needs no reach, which would take flowing blood's changing brightness for motion.
-    how = Refinement("ncc", tuple(levels), settings.smoothness, reach=0 if close else _REACH)
+    # A near start needs no share of the difference, which would take flowing blood's changing brightness for motion.
+    how = Refinement("ncc", tuple(levels), settings.smoothness, difference_share=0 if close else _DIFFERENCE_SHARE)
 
     def refined(number: int, start: Raster | None, part: Progress) -> Raster:
         return refine(Problem(frames[reference], frames[number], np.eye(4)), how, part, start)

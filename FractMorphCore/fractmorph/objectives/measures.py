@@ -107,7 +107,9 @@ class LocalCorrelation:
         else:
             # With the floor in the covariance too, an image is exactly at rest against itself.
             correlation = covariance.add_(_VARIANCE_FLOOR).mul_(of_fixed)
-            of_warped = correlation.mul_(1 - self.windows.difference_share).add_(self.windows.difference_share).mul_(stiffness)
+            of_warped = (
+                correlation.mul_(1 - self.windows.difference_share).add_(self.windows.difference_share).mul_(stiffness)
+            )
             # Strong edges count for somewhat more than faint texture, which is mostly noise.
             emphasis = (moving.variance + fixed.variance).sqrt_().sqrt_().mul_(emphasis)
         of_fixed, of_warped, stiffness = of_fixed.mul_(emphasis), of_warped.mul_(emphasis), stiffness.mul_(emphasis)

@@ -95,7 +95,9 @@ class _Run:
             if model is None:
                 # Only a model looks at the uncropped scans, and they can be large.
                 whole = fixed, moving
-            alignment, (fixed, moving), edges = self._aligned(inputs, (fixed, moving), rough, steering.anchors, progress)
+            alignment, (fixed, moving), edges = self._aligned(
+                inputs, (fixed, moving), rough, steering.anchors, progress
+            )
 
         with log.stage("assess", "Assessing", 0.15, 0.2):
             judge = judge_of(*edges, alignment.rigid)

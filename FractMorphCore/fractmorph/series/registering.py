@@ -36,7 +36,7 @@ def register_frame(job: FrameJob, progress: Progress = SILENT) -> FrameMotion:
     of_plan = findings.plan_notes(result.plan, deformable=True)
     notes = [note for note in result.notes if note not in of_plan]
     warnings = findings.frame_warnings(result.verification, result.warnings)
-    record = FrameRecord(job.target_number, result.verification, warnings, notes, result.plan.motion == "none")
+    record = FrameRecord(job.target_number, result.verification, warnings, notes, result.plan.motion == "still")
     return FrameMotion(result.fixed_to_moving, record)
 
 

@@ -93,7 +93,10 @@ class _Resistance:
 
 def refine(problem: Problem, how: Refinement, progress: Progress, field: Raster | None = None) -> Raster:
     """The field, in its own voxels, improved from `field` or from none."""
-    pyramid, windows = _pyramid(problem, how, progress), Windows(how.window_voxels, how.difference_share, how.robustness)
+    pyramid, windows = (
+        _pyramid(problem, how, progress),
+        Windows(how.window_voxels, how.difference_share, how.robustness),
+    )
     costs = np.cumsum([0] + [level.steps * pairs[0][0].grid.voxel_count for level, pairs in reversed(pyramid)])
     for start, stop in pairwise(costs / costs[-1]):
         level, ((fixed, moving), *outlines) = pyramid.pop()

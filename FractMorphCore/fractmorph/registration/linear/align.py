@@ -32,7 +32,8 @@ _SAME_POSE, _NEARBY_POSE = 0.5, 3
 _LEAD_OVER_HEADERS, _LEAD_OVER_UPRIGHT = 0.02, 0.06
 # Different poses of one anatomy do not both score this well, so a start that does needs no rivals.
 _UNBEATABLE = 0.8
-_NOTABLE_TURN_DEGREES = 10
+# A turn of more than this is undone if this share of the score remains without it.
+_NOTABLE_TURN_DEGREES, _AS_GOOD = 10, 0.93
 # Leaving out the edge of a scan's filling must raise the correlation by this much.
 _LEAD_WITHOUT_FILLING = 0.04
 
@@ -109,7 +110,7 @@ def _without_needless_turn(poses: np.ndarray, start: np.ndarray, level: PoseLeve
     centre = level.centre_of_edges()
     unturned = poses @ affine_matrix(turn.T, centre - turn.T @ centre)
     found, plain = level.scores(np.r_[poses, unturned])
-    return poses if found > plain + _LEAD_OVER_HEADERS else unturned
+    return unturned if plain > _AS_GOOD * found else poses
 
 
 def _finalists(coarse: PoseLevel, middle: PoseLevel) -> tuple[np.ndarray, np.ndarray]:
