@@ -138,8 +138,11 @@ class MotionSettings(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class TrackingSettings(Options):
-    reference_frame: int = option(
-        0, "The frame that the labels belong to, counted from 0. Take end-diastole for strain.", limits=(0, MAX_FRAMES)
+    reference_frame: int | None = option(
+        None,
+        "The frame that the labels belong to, counted from 0. Take end-diastole for strain. "
+        "Default: 0, or the end-diastole that the model finds if no labels are given.",
+        limits=(0, MAX_FRAMES),
     )
     myocardium: str | None = option(
         None, "The label or segment whose strain is wanted. With none, the one that rings another, if there is one."

@@ -43,6 +43,7 @@ def _addResult(sequence: Node, answer: dict[str, Any]) -> Node:
     browser.AddSynchronizedSequenceNodeID(result.GetID())
     if answer["labels"]:
         kind = slicer.vtkMRMLSegmentationNode
+        name += " model-labelled" if answer["modelLabelled"] else ""
         moving = addSequence(f"{name} segments", sequence, kind, setSegmentation, answer["labels"])
         browser.AddSynchronizedSequenceNodeID(moving.GetID())
         relate(result, segmentations=moving, **_addCurves(name, answer))
@@ -66,4 +67,9 @@ def _addCurves(name: str, answer: dict[str, Any]) -> dict[str, Node]:
     nodes = {"curves": table, "volumeChart": addChart(f"{name} volumes", table, volumes, "Volume (ml)")}
     if strain:
         nodes["strainChart"] = addChart(f"{name} strain", table, strain, "Green-Lagrange strain")
+    if answer["ahaSegments"]:
+        header = ["Segment", "Name", "Radial strain", "Circumferential strain"]
+        nodes["ahaSegments"] = addTable(
+            f"{name} AHA segments", header, answer["ahaSegments"], answer["record"]["remarks"]
+        )
     return nodes

@@ -77,8 +77,9 @@ class RegistrationLogic:
         """Follow a sequence of volumes through one heartbeat, and return the sequence of transforms.
 
         Each transform moves whatever lies on the reference frame, as the segmentation does, to its own frame. The
-        sequence has the roles `browser`, `segmentations`, `curves`, `volumeChart` and `strainChart` for `related`. The
-        settings are the fields of `fractmorph.settings.TrackingSettings`, such as `reference_frame`.
+        sequence has the roles `browser`, `segmentations`, `curves`, `ahaSegments`, `volumeChart` and `strainChart` for
+        `related`. The settings are the fields of `fractmorph.settings.TrackingSettings`, such as `reference_frame`.
+        With `model="cardiac"` no segmentation is needed.
         """
         return self.startTrack(sequenceNode, segmentationNode, **settings).wait()
 

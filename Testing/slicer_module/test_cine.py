@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import slicer
 
-from fractmorph import InputError
+from fractmorph import InputError, io
 from fractmorph.spatial.grid import affine_matrix
 from phantoms import CENTRE
 
@@ -16,7 +16,11 @@ def test_the_browser_plays_the_motion_and_the_segments_also_after_reopening(logi
     curves = logic.related(result, "curves")
     cavity = np.array(mrml.column(curves, "cavity (ml)"))
     assert np.allclose(cavity / cavity[0], SCALES**2, atol=0.04)
-    assert np.allclose(mrml.column(curves, "Circumferential strain"), (SCALES**2 - 1) / 2, atol=0.03)
+    strain = np.array(mrml.column(curves, "Circumferential strain"))
+    assert np.allclose(strain, (SCALES**2 - 1) * 15**2 / (15**2 + 23**2), atol=0.03)
+    segments = logic.related(result, "ahaSegments")
+    assert mrml.column(segments, "Name")[1] == "basal anteroseptal"
+    assert np.allclose(mrml.column(segments, "Circumferential strain"), [strain.min()] * 16, atol=0.03)
     for role, columns in (("volumeChart", "cavity (ml)"), ("strainChart", "Radial strain")):
         series = logic.related(result, role).GetNthPlotSeriesNode(0)
         assert (series.GetTableNode(), series.GetYColumnName()) == (curves, columns)
@@ -60,3 +64,15 @@ def test_what_cannot_be_tracked_is_refused(logic):
         logic.track(frame)
     with pytest.raises(InputError, match="no frame 6"):
         logic.track(sequence, reference_frame=6)
+
+
+def test_the_model_needs_no_segmentation_and_its_nodes_say_so(logic, data):
+    frames, sequence = io.read_cine(data / "cine" / "cine_4d.nii.gz"), mrml.add("Sequence", "cine")
+    for index, number in enumerate((6, 19)):
+        sequence.SetDataNodeAtValue(mrml.volumeNode(frames[number], "frame"), str(index))
+    result = logic.track(sequence, model="cardiac")
+    for role in ("segmentations", "curves", "ahaSegments"):
+        assert "model-labelled" in logic.related(result, role).GetName()
+    curves = logic.related(result, "curves")
+    assert mrml.column(curves, "left cavity (ml)")[0] == pytest.approx(137.9, rel=0.05)
+    assert mrml.column(curves, "Circumferential strain")[1] == 0

@@ -283,6 +283,7 @@ def test_a_cine_series_is_tracked_and_shown(widget):
     widget.ui.cineSegmentationSelector.setCurrentNode(segmentation)
     press(widget, widget.ui.trackButton)
     assert "ejection fraction" in widget.ui.cineLabel.text
+    assert widget.ui.cine_reference_frame.text == "Automatic"
     (browser,) = slicer.modules.sequences.showSequenceBrowser.call_args.args
     assert layers() == [browser.GetProxyNode(sequence).GetName(), None]
 

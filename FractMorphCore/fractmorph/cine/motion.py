@@ -25,7 +25,9 @@ from ..spatial.raster import Raster
 _PARABOLA = np.array([-3, 12, 17, 12, -3]) / 35
 _FEWEST_FRAMES_TO_SMOOTH = 12
 # With fewer, a frame is no near start for the next, and each needs a whole registration.
-_FEWEST_CLOSE_FRAMES, _DIFFERENCE_SHARE = 8, 0.85
+_FEWEST_CLOSE_FRAMES = 8
+# In slices. Over so long a step, tissue would otherwise slip into the next slice where it should contract in its own.
+_ACROSS_SLICES_WIDTH = 4.0
 
 MotionT = TypeVar("MotionT")
 
@@ -54,17 +56,18 @@ def follow_outwards(
     return solved
 
 
-def follow(frames: Sequence[Scan], settings: TrackingSettings, progress: Progress) -> list[Raster]:
+def follow(frames: Sequence[Scan], reference: int, settings: TrackingSettings, progress: Progress) -> list[Raster]:
     """A field for each frame; the reference's is zero.
 
     Every frame is matched with the reference itself, so that errors do not add up. The two chains that leave the
     reference forwards and backwards in time meet half a cycle away, so the cycle closes.
     """
-    count, reference = len(frames), settings.reference_frame
+    count = len(frames)
     grid, close = frames[reference].grid, count >= _FEWEST_CLOSE_FRAMES
     levels = cine_schedule(grid, settings.preset) if close else schedule(grid, grid, settings.preset)
-    # A near start needs no share of the difference, which would take flowing blood's changing brightness for motion.
-    how = Refinement("ncc", tuple(levels), settings.smoothness, difference_share=0 if close else _DIFFERENCE_SHARE)
+    how = Refinement(
+        "ncc", tuple(levels), settings.smoothness, across_slices_width=0 if close else _ACROSS_SLICES_WIDTH
+    )
 
     def refined(number: int, start: Raster | None, part: Progress) -> Raster:
         return refine(Problem(frames[reference], frames[number], np.eye(4)), how, part, start)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -17,15 +17,16 @@ from ..output_folders import OutputFolder
 from ..progress import Progress
 from ..spatial import Grid
 from ..version import __version__
-from .plots import plot_curves, plot_strain_maps
+from .plots import plot_bulls_eye, plot_curves, plot_strain_maps
 
 if TYPE_CHECKING:
     from .tracking import Tracking
 
 FORMAT_VERSION = 1
 RECORD = "tracking.json"
+_MODEL_LABELLED = "model-labelled"
 _OUTPUTS = (
-    r"frame_\d+\.h5|(volumes|ejection_fraction|strain)\.csv|(curves|strain_maps)\.png"
+    r"frame_\d+\.h5|(volumes|ejection_fraction|strain|aha_segments)\.csv|(curves|strain_maps|bulls_eye)\.png"
     r"|(labels|strain_radial|strain_circumferential)\.nii\.gz"
 )
 
@@ -54,12 +55,17 @@ def _write(tracking: Tracking, progress: Progress, draft: Path) -> dict[str, Any
         _write_series(tracking.strain_maps(name), grid, draft / f"strain_{name}.nii.gz")
     if tracking.strain:
         plot_strain_maps(tracking, draft / "strain_maps.png")
+    if tracking.segment_strain:
+        plot_bulls_eye(tracking, draft / "bulls_eye.png")
     progress.report(1)
     return {
         "format_version": FORMAT_VERSION,
         "versions": {"fractmorph": __version__},
         "inputs": {name: str(path) for name, path in tracking.paths.items()},
         "settings": asdict(tracking.settings),
+        "labels": (_MODEL_LABELLED if tracking.model_labelled else "given") if tracking.labels else None,
+        "end_diastole_frame": tracking.end_diastole,
+        "end_systole_frame": tracking.end_systole,
         "myocardium": tracking.myocardium and tracking.myocardium.title,
         "ejection_fraction_pct": {s.title: percent for s, percent in tracking.ejection_fraction_pct.items()},
         "peak_strain": tracking.peak_strain,
@@ -70,22 +76,43 @@ def _write(tracking: Tracking, progress: Progress, draft: Path) -> dict[str, Any
 
 
 def _write_tables(tracking: Tracking, folder: Path) -> None:
+    """A table that would have no rows is left out."""
     frames, volumes = range(len(tracking.reference_to_frame)), tracking.volumes_ml
-    rows = ((frame, segment.title, round(ml[frame], 3)) for frame in frames for segment, ml in volumes.items())
-    write_table(folder / "volumes.csv", ("frame", "label", "volume_ml"), rows)
-    write_table(
-        folder / "ejection_fraction.csv",
-        ("label", "largest_frame", "largest_ml", "smallest_frame", "smallest_ml", "ejection_fraction_pct"),
-        (
-            (s.title, ml.argmax(), round(ml.max(), 3), ml.argmin(), round(ml.min(), 3), round(percent, 2))
-            for s, percent in tracking.ejection_fraction_pct.items()
-            for ml in [volumes[s]]
+    tables: dict[str, tuple[Sequence[str], list[tuple[Any, ...]]]] = {
+        "volumes.csv": (
+            ("frame", "label", "volume_ml"),
+            [(frame, segment.title, round(ml[frame], 3)) for frame in frames for segment, ml in volumes.items()],
         ),
-    )
-    curves = zip(*(curve.round(5) + 0 for curve in tracking.strain.values()), strict=True)
-    write_table(
-        folder / "strain.csv", ("frame", "radial", "circumferential"), ((n, *row) for n, row in enumerate(curves))
-    )
+        "ejection_fraction.csv": (
+            ("label", "largest_frame", "largest_ml", "smallest_frame", "smallest_ml", "ejection_fraction_pct"),
+            [
+                (s.title, ml.argmax(), round(ml.max(), 3), ml.argmin(), round(ml.min(), 3), round(percent, 2))
+                for s, percent in tracking.ejection_fraction_pct.items()
+                for ml in [volumes[s]]
+            ],
+        ),
+        "strain.csv": (
+            ("frame", "radial", "circumferential"),
+            [(frame, *(_rounded(c[frame]) for c in tracking.strain.values())) for frame in frames if tracking.strain],
+        ),
+        "aha_segments.csv": (
+            ("segment", "name", "frame", "radial", "circumferential"),
+            [
+                (number, name, tracking.pictured_frame, _rounded(radial), _rounded(circumferential))
+                for number, name, radial, circumferential in tracking.segment_rows()
+            ],
+        ),
+    }
+    for name, (header, rows) in tables.items():
+        if rows and tracking.model_labelled:
+            write_table(folder / name, (*header, "source"), ((*row, _MODEL_LABELLED) for row in rows))
+        elif rows:
+            write_table(folder / name, header, rows)
+
+
+def _rounded(strain: float) -> float:
+    # Adding zero turns -0.0 into 0.0.
+    return round(strain, 5) + 0
 
 
 def _write_series(arrays: Iterable[np.ndarray], grid: Grid, path: Path) -> None:

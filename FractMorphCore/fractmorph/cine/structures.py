@@ -1,13 +1,23 @@
-"""Telling which segment is the myocardium."""
+"""Telling which segments are the myocardium, the cavity within it and the right ventricle beside it."""
 
 from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
 
 from ..errors import InputError
 from ..evaluation.strain import enclosed_by
 from ..spatial import Segment, Segmentation
+from ..spatial.grid import apply_matrix
 
 # A ventricle's wall encloses far more than this share of its own volume; a cavity with a papillary hole, far less.
 _LEAST_ENCLOSED = 0.15
+_NAMES_RIGHT_VENTRICLE = re.compile(r"right.?vent|(?<![a-z])rv(?![a-z])", re.IGNORECASE)
+# Contours that were drawn one by one may leave a gap between them.
+_TOUCHING_VOXELS = 2
 
 
 def find_myocardium(labels: Segmentation | None, choice: str | None) -> Segment | None:
@@ -27,3 +37,52 @@ def find_myocardium(labels: Segmentation | None, choice: str | None) -> Segment 
         if (share := enclosed_by(mask, labels.grid).sum() / (mask.sum() or 1)) > largest:
             best, largest = segment, share
     return best
+
+
+def find_cavity(labels: Segmentation, myocardium: Segment | None) -> Segment | None:
+    """The segment that fills most of what the myocardium encloses. With no myocardium, the only segment there is."""
+    others = [segment for segment in labels.segments if segment != myocardium]
+    if myocardium is None:
+        return others[0] if len(others) == 1 else None
+    enclosed = enclosed_by(labels.mask(myocardium), labels.grid)
+    return next((s for s in others if 2 * np.count_nonzero(labels.mask(s) & enclosed) > enclosed.sum()), None)
+
+
+def find_right_ventricle(labels: Segmentation, myocardium: Segment) -> Segment | None:
+    """The one segment that touches the wall from outside, or of several the one that is named so."""
+    cavity, around = find_cavity(labels, myocardium), _around(labels, myocardium)
+    touching = [s for s in labels.segments if s not in (myocardium, cavity) and (labels.mask(s) & around).any()]
+    if len(touching) > 1:
+        touching = [segment for segment in touching if _NAMES_RIGHT_VENTRICLE.search(segment.title)]
+    return touching[0] if touching else None
+
+
+def septum_points(labels: Segmentation, myocardium: Segment) -> np.ndarray:
+    """(N, 3) in world mm: where the right ventricle meets the wall. Empty if it is not labelled."""
+    ventricle = find_right_ventricle(labels, myocardium)
+    if ventricle is None:
+        return np.empty((0, 3))
+    return apply_matrix(labels.grid.index_to_world, np.argwhere(labels.mask(ventricle) & _around(labels, myocardium)))
+
+
+def _around(labels: Segmentation, myocardium: Segment) -> np.ndarray:
+    """The voxels just outside the wall, within its own slices if they are thick."""
+    grid, wall = labels.grid, labels.mask(myocardium)
+    reach = np.rint(_TOUCHING_VOXELS * grid.spacing_mm.min() / grid.spacing_mm).astype(int)
+    return ndimage.maximum_filter(wall, 2 * reach + 1) & ~wall & ~enclosed_by(wall, grid)
+
+
+def with_heart_names(labels: Segmentation) -> Segmentation:
+    """A model's numbered labels, with a name and a colour for each that is a part of a heart."""
+    myocardium = find_myocardium(labels, None)
+    if myocardium is None:
+        return labels
+    parts = {
+        myocardium: ("myocardium", "0.3 0.7 0.4"),
+        find_cavity(labels, myocardium): ("left cavity", "0.85 0.25 0.25"),
+        find_right_ventricle(labels, myocardium): ("right ventricle", "0.25 0.45 0.85"),
+    }
+    named = (
+        replace(s, name=parts[s][0], properties={"Color": parts[s][1]}) if s in parts else s for s in labels.segments
+    )
+    return replace(labels, segments=tuple(named))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import torch
 from .. import io
 from ..devices import on_device_or_cpu
 from ..errors import InputError
+from ..evaluation.strain import Wall
 from ..files import paths_among
 from ..models import find_model
 from ..models.model import load_model
@@ -20,11 +21,14 @@ from ..progress import CancelCallback, Progress, ProgressCallback
 from ..registration import findings
 from ..registration.directions import equalised
 from ..registration.overlay import EdgePair
-from ..registration.scan import prepare
+from ..registration.scan import Scan, prepare
 from ..registration.verification import verify
 from ..settings import TrackingSettings
-from ..spatial import Transform, Volume, fields
+from ..spatial import Segmentation, Transform, Volume, fields
 from ..spatial.folds import unfolded
+from ..spatial.raster import Raster
+from .incompressibility import keeping_volume
+from .labelling import fullest_frame, segment_frames
 from .motion import follow, follow_with_model
 from .structures import find_myocardium
 from .tracking import Tracking
@@ -44,51 +48,76 @@ def track(
 ) -> Tracking:
     """Follow one heartbeat from its reference frame, whose segmentation `labels` is. There is no linear alignment.
 
-    The keywords are the fields of `TrackingSettings`. The labels are only carried along; they never steer.
+    The keywords are the fields of `TrackingSettings`. With a `model` and no labels, the model segments every frame,
+    and end-diastole is the reference. If a label is the myocardium, its motion is made to keep its volume.
     """
-    settings, whole, started = (
-        TrackingSettings.of(keywords),
-        Progress(progress, cancel, "Tracking"),
-        time.perf_counter(),
-    )
-    frames = io.read_cine(cine)
-    if settings.reference_frame >= len(frames):
+    started = time.perf_counter()
+    settings, frames = TrackingSettings.of(keywords), io.read_cine(cine)
+    if (settings.reference_frame or 0) >= len(frames):
         raise InputError(f"There is no frame {settings.reference_frame}: the frames count from 0 to {len(frames) - 1}.")
-    structures = None
+    given = None
     if labels is not None:
         given = io.read_segmentation(labels, image_grid=frames[0].grid)
         io.check_lie_on(given, frames[0].grid, "the cine series")
-        structures = Transform().warp_segmentation(given, frames[0].grid)
-    myocardium = find_myocardium(structures, settings.myocardium)
-    transforms, notes, warnings = on_device_or_cpu(settings.device, partial(_followed, frames, settings, whole))
-    paths: dict[str, Path] = paths_among({"cine": cine, "labels": labels})
-    seconds = time.perf_counter() - started
+        given = Transform().warp_segmentation(given, frames[0].grid)
+    work = partial(_tracked, frames, given, settings, Progress(progress, cancel, "Tracking"))
+    tracking = on_device_or_cpu(settings.device, work)
+    return replace(tracking, paths=paths_among({"cine": cine, "labels": labels}), seconds=time.perf_counter() - started)
+
+
+def _tracked(
+    frames: list[Volume],
+    labels: Segmentation | None,
+    settings: TrackingSettings,
+    progress: Progress,
+    device: torch.device,
+    notes: list[str],
+) -> Tracking:
+    scans = [prepare(frame, device) for frame in frames]
+    model = None if settings.model is None else load_model(find_model(settings.model), device)
+    segmented: list[Segmentation] = []
+    if model and labels is None:
+        segmented = segment_frames(scans, frames[0].grid, model, progress.part(0, 0.25, "Segmenting"))
+        progress = progress.part(0.25, 1)
+    reference = settings.reference_frame
+    if reference is None:
+        reference = fullest_frame(segmented) if segmented else 0
+    labels = segmented[reference] if segmented else labels
+    myocardium = find_myocardium(labels, settings.myocardium)
+
+    predicted = model and follow_with_model(scans, reference, model, progress.part(0, 0.8))
+    motion = predicted or follow(scans, reference, settings, progress.part(0, 0.8))
+    transforms, warnings = _verified(scans, reference, motion, progress.part(0.8, 0.9))
+    if model and not predicted:
+        warnings.insert(0, findings.unfit_model_warning(model.card.name))
+    wall = Wall.of(labels.mask(myocardium), labels.grid) if labels and myocardium else None
+    if wall:
+        transforms = keeping_volume(transforms, wall, progress.part(0.9, 1), learnt=bool(predicted))
     return Tracking(
-        transforms, frames[settings.reference_frame], structures, myocardium, settings, paths, notes, warnings, seconds
+        reference_to_frame=transforms,
+        reference=frames[reference],
+        labels=labels,
+        myocardium=myocardium,
+        settings=replace(settings, reference_frame=reference),
+        notes=list(dict.fromkeys([*notes, *frames[0].notes, *scans[reference].notes])),
+        warnings=warnings,
+        segmented_frames=segmented,
     )
 
 
-def _followed(
-    frames: list[Volume], settings: TrackingSettings, progress: Progress, device: torch.device, notes: list[str]
-) -> tuple[list[Transform], list[str], list[str]]:
-    """Each frame's transform, notes and warnings."""
-    scans = [prepare(frame, device) for frame in frames]
-    motion, warnings = None, []
-    if settings.model is not None:
-        model = load_model(find_model(settings.model), device)
-        motion = follow_with_model(scans, settings.reference_frame, model, progress.part(0, 0.9))
-        if motion is None:
-            warnings.append(findings.unfit_model_warning(model.card.name))
-    transforms, verifications = [], {}
-    reference = equalised(scans[settings.reference_frame])
-    for number, field in enumerate(motion or follow(scans, settings, progress.part(0, 0.9))):
+def _verified(
+    scans: list[Scan], reference: int, motion: list[Raster], progress: Progress
+) -> tuple[list[Transform], list[str]]:
+    """Each frame's field as a transform without folds, and the reasons to doubt them."""
+    transforms, verifications, warnings = [], {}, []
+    target = equalised(scans[reference])
+    for number, field in enumerate(motion):
         if field.values.any():
             field, factor = unfolded(fields.faded(field))
             warnings += findings.shrinking_warnings(factor)
         transforms.append(Transform((fields.to_world(field),) if field.values.any() else ()))
-        if number != settings.reference_frame:
-            pair = EdgePair(reference, equalised(scans[number]), np.eye(4), _JUDGING_VOXELS)
+        if number != reference:
+            pair = EdgePair(target, equalised(scans[number]), np.eye(4), _JUDGING_VOXELS)
             verifications[number] = verify(pair.overlay(np.eye(4), field))[0]
-        progress.report(0.9 + 0.1 * len(transforms) / len(frames))
-    warnings = list(dict.fromkeys(warnings + findings.tracking_warnings(verifications)))
-    return transforms, list(dict.fromkeys([*notes, *frames[0].notes, *scans[settings.reference_frame].notes])), warnings
+        progress.report(len(transforms) / len(scans))
+    return transforms, list(dict.fromkeys(warnings + findings.tracking_warnings(verifications)))

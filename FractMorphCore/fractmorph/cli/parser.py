@@ -148,7 +148,9 @@ def _batch(parser: _Parser) -> None:
 def _track(parser: _Parser) -> None:
     parser.add_argument("cine", type=Path, help="A 4D NIfTI or NRRD, or a cine DICOM folder.")
     _add_folder(parser)
-    parser.add_argument("--labels", type=Path, metavar="FILE", help="A segmentation of the reference frame.")
+    parser.add_argument(
+        "--labels", type=Path, metavar="FILE", help="A segmentation of the reference frame. Not needed with a model."
+    )
     _add_options(parser, TrackingSettings.options())
 
 

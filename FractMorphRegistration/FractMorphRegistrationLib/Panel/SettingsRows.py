@@ -28,7 +28,14 @@ class SettingsRows:
 
     def values(self) -> dict[str, Any]:
         values = {option: self._form[self._prefix + option.name] for option in self._options}
-        return {option.name: (value or None) if option.default is None else value for option, value in values.items()}
+        return {option.name: None if value == _unset(option) else value for option, value in values.items()}
+
+
+def _unset(option: Option) -> Any:
+    """What the widget of an optional setting holds while that is left out."""
+    if option.default is not None:
+        return None
+    return option.limits[0] - 1 if option.limits and option.kind is int else ""
 
 
 def _widgetFor(option: Option) -> Any:
@@ -39,6 +46,10 @@ def _widgetFor(option: Option) -> Any:
     elif isinstance(option.default, bool):
         widget = qt.QCheckBox()
         widget.checked = option.default
+    elif option.default is None and option.limits and option.kind is int:
+        widget = qt.QSpinBox()
+        widget.setRange(_unset(option), option.limits[1])
+        widget.specialValueText, widget.value = "Automatic", _unset(option)
     elif isinstance(option.default, int | float):
         widget = qt.QSpinBox() if isinstance(option.default, int) else qt.QDoubleSpinBox()
         widget.setRange(*(option.limits or (-(10**9), 10**9)))

@@ -73,6 +73,8 @@ def track(progress: Progress, frames: list[Placed], labels: Placed | None, setti
         "labels": tracking.frame_labels,
         "volumes": list(tracking.volumes_ml.items()),
         "strain": tracking.strain,
+        "ahaSegments": tracking.segment_rows(),
+        "modelLabelled": tracking.model_labelled,
         "record": {
             "settings": vars(tracking.settings),
             "remarks": tracking.remarks(),
