@@ -11,7 +11,7 @@ from ..spatial.grid import stretch_of
 from .evidence import Verification
 from .plan import MOTIONS, Plan
 
-_LEAST_OVERLAP = 0.3
+_LEAST_OVERLAP, _LEAST_ROUGH_OVERLAP, _VERIFIED_IN_DETAIL = 0.3, 0.5, 0.75
 _MOST_STRETCH = 1.8
 # A model matches the structures that it has learnt, and not all the detail around them.
 _MOST_MISALIGNED = {"linear": 0.1, "deformed": 0.1, "learnt": 0.25}
@@ -45,7 +45,9 @@ def image_warnings(verification: Verification, linear: np.ndarray, kind: str) ->
 
 
 def _mismatch(verification: Verification, kind: str) -> str | None:
-    if verification.overlap < _LEAST_OVERLAP:
+    # Any two bodies have some stretch of skin that fits, so a part that does not match in detail proves little.
+    in_detail = verification.verified_share > _VERIFIED_IN_DETAIL
+    if verification.overlap < (_LEAST_OVERLAP if in_detail else _LEAST_ROUGH_OVERLAP):
         return (
             f"The registered images overlap by only {verification.overlap:.0%}. Check that they show the same anatomy."
         )
