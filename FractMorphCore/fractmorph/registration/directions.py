@@ -13,14 +13,21 @@ from torch import Tensor
 
 from ..spatial.filters import gradient
 from ..spatial.raster import Raster, thinned
+from .levels import spacing_for
 from .scan import Scan
 
 _BINS, _TABLE_SIZE = 256, 4096
 _BACKGROUND = 0.02
+_MOST_VOXELS = 8e6
 
 
 def equalised(scan: Scan) -> Scan:
-    """With values halfway between linear and equalised, so that soft tissue shows beside bone or a hot spot."""
+    """With values halfway between linear and equalised, so that soft tissue shows beside bone or a hot spot.
+
+    A very large scan is coarsened first, since its edges are never compared at its own resolution.
+    """
+    if scan.grid.voxel_count > 2 * _MOST_VOXELS:
+        scan = scan.coarsened(spacing_for(scan.grid, _MOST_VOXELS))
     values = scan.image.values
     counts = np.histogram(thinned(values), _BINS, (_BACKGROUND, 1))[0].astype(float)
     # The last bin holds everything that was clipped.
