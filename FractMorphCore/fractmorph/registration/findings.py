@@ -14,11 +14,11 @@ from .plan import MOTIONS, Plan
 _LEAST_OVERLAP, _LEAST_ROUGH_OVERLAP, _VERIFIED_IN_DETAIL = 0.3, 0.5, 0.75
 _MOST_STRETCH = 1.8
 # A model matches the structures that it has learnt, and not all the detail around them.
-_MOST_MISALIGNED = {"linear": 0.1, "deformed": 0.1, "learnt": 0.25}
+_MOST_MISALIGNED = {"linear": 0.1, "deformed": 0.1, "supple": 0.1, "learnt": 0.25}
 _MOSTLY_VERIFIED = 0.5
 _RIVALS_FACTOR, _RIVALS_LEAD = 1.1, 0.03
-# Unrelated scans reach these once they are aligned. A deformation can make up more agreement, so it must show more.
-_LEAST_AGREEMENT, _LEAST_BLOCK_AGREEMENT = 0.19, {"linear": 0.1, "deformed": 0.26, "learnt": 0.1}
+# Unrelated scans reach these once they are aligned. The freer a deformation is, the more agreement it can make up.
+_LEAST_AGREEMENT, _LEAST_BLOCK_AGREEMENT = 0.19, {"linear": 0.1, "deformed": 0.26, "supple": 0.4, "learnt": 0.1}
 # A few blocks can agree fairly well by chance.
 _FEW_BLOCKS, _UNMISTAKABLE_AGREEMENT, _SUSPECT_VOXEL_RATIO = 20, 0.7, 5
 # Among a hundred brain regions, a few tiny ones are always absent from somebody.
@@ -36,7 +36,7 @@ UNMATCHED_FRAME_WARNING = (
 def image_warnings(verification: Verification, linear: np.ndarray, kind: str) -> list[str]:
     """Reasons to doubt a transform that the images alone give. `linear` is its linear part.
 
-    `kind` is 'linear', 'deformed', or 'learnt' for the motion that a model has learnt from labels.
+    `kind` is 'linear', 'deformed', 'supple' for the freest deformation, or 'learnt' for one learnt from labels.
     """
     found = [fault] if (fault := _mismatch(verification, kind)) else []
     if (worst := stretch_of(linear)) > _MOST_STRETCH:

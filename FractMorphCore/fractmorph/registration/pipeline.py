@@ -30,7 +30,7 @@ from .filling import without_filling
 from .inputs import Inputs
 from .linear.align import Alignment, align
 from .log import Log
-from .plan import ignored_settings, make_plan
+from .plan import Plan, ignored_settings, make_plan
 from .predict import Predicted, predict
 from .result import Result
 from .scan import Scan, prepare
@@ -123,9 +123,8 @@ class _Run:
             # Within masks the scans may rightly agree on another pose than they do as a whole.
             if rough is not None and not (inputs.fixed_mask or inputs.moving_mask):
                 verification = with_rival(verification, judge.overlay(linear), *edges)
-            learnt = model and predicted and model.card.refinement == "around-labels"
-            kind = "learnt" if learnt else "deformed" if transform.matrix is None else "linear"
-            log.warnings += findings.image_warnings(verification, linear, kind)
+            learnt = bool(model and predicted and model.card.refinement == "around-labels")
+            log.warnings += findings.image_warnings(verification, linear, _kind(transform, plan, learnt=learnt))
             similarity = Similarity(fixed, moving)
             before, after = similarity(alignment.start), similarity(linear, motion)
             progress.report(1)
@@ -211,6 +210,15 @@ class _Run:
             return transform
         # The result may lead beyond the initial transform's fields, where ITK would cut them off and so fold.
         return transform.then(Transform(tuple(map(_without_edge, initial.steps))))
+
+
+def _kind(transform: Transform, plan: Plan, *, learnt: bool) -> str:
+    """How much agreement the transform could have made up; see `findings.image_warnings`."""
+    if learnt:
+        return "learnt"
+    if transform.matrix is not None:
+        return "linear"
+    return "supple" if plan.refinement and plan.motion == "unlike" and plan.same_contrast else "deformed"
 
 
 def _without_edge(step: Step) -> Step:
