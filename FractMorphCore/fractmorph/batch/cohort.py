@@ -25,7 +25,7 @@ from ..settings import Settings
 from .dispatch import workers
 from .fingerprint import content_digest, fingerprint
 from .folders import case_folder, folder_name
-from .job import Job
+from .job import Job, run_job
 from .summary import cohort_folder, save_summary
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -66,7 +66,7 @@ def register_batch(
     address, or a cluster. The keywords are the fields of `Settings`. A case that fails raises nothing: see
     `Cohort.failed`. Raises `InputError` for a fault of the whole batch, and `Cancelled` once `cancel` returns true.
     """
-    output, settings, whole = Path(output).absolute(), _portable(Settings.of(keywords)), Progress(progress, cancel)
+    output, settings, whole = Path(output).absolute(), portable(Settings.of(keywords)), Progress(progress, cancel)
     sources = [Path(source) for source in ([cases] if isinstance(cases, str | os.PathLike) else cases)]
     fixed = {"fixed": atlas, "fixed_labels": atlas_labels, "fixed_mask": atlas_mask, "fixed_landmarks": atlas_landmarks}
     rows = _read_rows(sources, {column: Path(path) for column, path in fixed.items() if path is not None})
@@ -100,7 +100,7 @@ def register_batch(
     return Cohort(outcomes, skipped, set_aside + [note for outcome in outcomes for note in outcome.set_aside])
 
 
-def _portable(settings: Settings) -> Settings:
+def portable(settings: Settings) -> Settings:
     """With a model file's whole path, since a cluster's workers have their own working folders."""
     if settings.model is None or settings.model in shipped_models():
         return settings
@@ -117,10 +117,10 @@ def _read_rows(sources: list[Path], atlas: dict[str, Path]) -> list[Case | BadRo
         return read_case_rows(sources[0], atlas)
     if not atlas:
         raise InputError("Give one cases table, or give an atlas to register these scans to.")
-    return atlas_cases((scan for source in sources for scan in _expanded(source)), atlas)
+    return atlas_cases((scan for source in sources for scan in expanded(source)), atlas)
 
 
-def _expanded(pattern: Path) -> list[Path]:
+def expanded(pattern: Path) -> list[Path]:
     """Windows's shells leave wildcards to the program."""
     matches = [] if pattern.exists() else sorted(glob.glob(str(pattern)))  # noqa: PTH207
     return [Path(match) for match in matches] or [pattern]
@@ -163,7 +163,7 @@ def _run(
         progress.part(0, 1, f"Registered {done} of {len(places)}").report(done / len(places))
 
     with workers(scheduler) as pool:
-        for job, outcome in pool.run(list(places), poll):
+        for job, outcome in pool.run(run_job, list(places), poll):
             outcomes[places[job]] = outcome
             done += 1
             if time.monotonic() > written + _SECONDS_BETWEEN_SUMMARIES:

@@ -9,13 +9,15 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from ..errors import FractMorphError, InputError
 from ..files import remove_abandoned_scratch
-from ..report import Outcome
-from .job import Job, run_job, warm_up
+from .job import Job, warm_up
+from .light_job import LightJob
 from .worker import Worker
+
+JobT = TypeVar("JobT", Job, LightJob)
 
 _POLL_SECONDS = 0.2
 _LOCAL_JOBS_AT_ONCE = 3
@@ -29,8 +31,13 @@ class Workers:
     death: type[Exception]
     """What a call raises if its worker died."""
 
-    def run(self, jobs: Sequence[Job], poll: Callable[[], None]) -> Iterator[tuple[Job, Outcome]]:
-        """Outcomes as they come. `poll` is called several times a second, and may raise to stop the work."""
+    def run(
+        self, work: Callable[[JobT], Any], jobs: Sequence[JobT], poll: Callable[[], None]
+    ) -> Iterator[tuple[JobT, Any]]:
+        """Each job with the outcome that `work` gives for it, as they come.
+
+        `poll` is called several times a second, and may raise to stop the work.
+        """
         for _, future in self._calls(warm_up, [jobs[0].settings], poll):
             if isinstance(error := future.exception(), FractMorphError):
                 raise error
@@ -39,14 +46,14 @@ class Workers:
                     f"A worker could not load FractMorph ({error}). Check its installation."
                 ) from error
         suspects = []
-        for job, future in self._calls(run_job, jobs, poll):
+        for job, future in self._calls(work, jobs, poll):
             if future.exception():
                 suspects.append(job)
             else:
                 yield job, future.result()
         # A death takes every job on that worker with it, so only a job that dies alone is to blame.
         for suspect in suspects:
-            for job, future in self._calls(run_job, [suspect], poll):
+            for job, future in self._calls(work, [suspect], poll):
                 if isinstance(future.exception(), self.death):
                     remove_abandoned_scratch(job.folder)
                     fault = "This case killed its worker, also when run alone. Check its files, or use more memory."

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 from ..files import sha256_of
-from ..io import Case
-from ..io.images import read_voxels
+from ..io import Case, ImageSource
+from ..io.images import Voxels, read_voxels
 from ..io.transform_formats.detection import is_elastix_file
 from ..io.transforms import files_of
 from ..models import find_model
@@ -32,7 +34,17 @@ def content_digest(name: str, path: Path) -> str:
         return " ".join(map(sha256_of, files_of(path)))
     if name.endswith(("landmarks", "model")) or path.name.lower().endswith(_WHOLE_IN_ONE_FILE):
         return sha256_of(path)
-    voxels = read_voxels(path, str(path), labels=name.endswith(("labels", "mask")))
+    return _voxels_digest(read_voxels(path, str(path), labels=name.endswith(("labels", "mask"))))
+
+
+def image_digest(source: ImageSource) -> str:
+    """Of a scan in a file, or in memory."""
+    if isinstance(source, str | os.PathLike):
+        return content_digest("image", Path(source))
+    return _voxels_digest(read_voxels(source, "the image"))
+
+
+def _voxels_digest(voxels: Voxels) -> str:
     digest = hashlib.sha256(repr((voxels.array.shape, voxels.grid.index_to_world.tolist(), voxels.header)).encode())
     digest.update(voxels.array.tobytes())
     return digest.hexdigest()
@@ -40,6 +52,13 @@ def content_digest(name: str, path: Path) -> str:
 
 def fingerprint(case: Case, settings: Settings, digest: Callable[[str, Path], str] = content_digest) -> str:
     """Contents count, and names and dates do not, so a study can be moved or copied without being done again."""
-    files = case.paths | ({"model": find_model(settings.model)} if settings.model else {})
-    facts = asdict(settings) | {name: digest(name, path) for name, path in files.items()} | {"version": __version__}
+    return fingerprint_of({name: digest(name, path) for name, path in case.paths.items()}, settings, digest)
+
+
+def fingerprint_of(
+    inputs: dict[str, Any], settings: Settings, digest: Callable[[str, Path], str] = content_digest
+) -> str:
+    """`inputs` holds the digests of the inputs, and whatever else decides the result."""
+    model = {"model": digest("model", find_model(settings.model))} if settings.model else {}
+    facts = asdict(settings) | inputs | model | {"version": __version__}
     return hashlib.sha256(json.dumps(facts, sort_keys=True, default=float).encode()).hexdigest()

@@ -9,10 +9,12 @@ import ctypes
 import os
 import platform
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
 
 from ..errors import FractMorphError
 from ..files import naming_errors
@@ -26,6 +28,8 @@ from ..report import Outcome, write_pair_report
 from ..settings import Settings
 from .fingerprint import fingerprint
 from .folders import BATCH_MARK, case_folder
+
+T = TypeVar("T")
 
 _M_MMAP_THRESHOLD = -3
 
@@ -64,12 +68,23 @@ def run_job(job: Job) -> Outcome:
         result = _COMPUTE.submit(register_inputs, inputs, job.settings, SILENT).result()
         result = replace(result, seconds={"read": seconds} | result.seconds)
         return _FILES.submit(_save, job, result, stamp).result()
-    except (FractMorphError, OSError) as error:
-        return job.outcome(error=str(error))
-    except MemoryError:
-        return job.outcome(error="There is not enough memory. Close other programs, or crop the images.")
     except Exception as error:
-        return job.outcome(error=f"Unexpected {type(error).__name__}: {error}")
+        return job.outcome(error=fault_of(error))
+
+
+def fault_of(error: Exception) -> str:
+    """The sentence that tells a user why one job failed."""
+    if isinstance(error, FractMorphError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Close other programs, or crop the images."
+    return f"Unexpected {type(error).__name__}: {error}"
+
+
+def in_turn(function: Callable[..., T], *arguments: Any) -> T:
+    """Call a function on the thread that registers, once that is free."""
+    _reuse_memory()
+    return _COMPUTE.submit(function, *arguments).result()
 
 
 @cache

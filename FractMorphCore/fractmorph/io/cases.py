@@ -87,13 +87,30 @@ def atlas_cases(scans: Iterable[PathLike], atlas: Mapping[str, Path]) -> list[Ca
     paths = list(dict.fromkeys(Path(os.path.normpath(Path(scan).absolute())) for scan in scans))
     if not paths:
         raise InputError("There are no scans to register to the atlas.")
+    given = {str(path): (name, {"moving": path}) for path, name in zip(paths, ids_of(paths), strict=True)}
+    return _checked(given, atlas)
+
+
+def ids_of(paths: Sequence[Path]) -> list[str]:
+    """Each file's name without its suffix, after the names of any folders that tell it from the others."""
     levels = zip(*(path.parent.parts for path in paths), strict=False)
     shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
-    given = {}
+    ids = []
     for path in paths:
         name = path.name if path.is_dir() else Path(path.stem if path.suffix.lower() == ".gz" else path.name).stem
-        given[str(path)] = "_".join([*path.parent.parts[shared:], name]), {"moving": path}
-    return _checked(given, atlas)
+        ids.append("_".join([*path.parent.parts[shared:], name]))
+    return ids
+
+
+def check_ids_differ(ids: Iterable[tuple[str, str]]) -> None:
+    """Each id comes after the words that say where it came from."""
+    seen = set()
+    for where, name in ids:
+        # An id names a folder, and Windows and macOS do not tell folders apart by case.
+        key = unicodedata.normalize("NFD", name).casefold()
+        if name and key in seen:
+            raise InputError(f"{where} repeats the id '{name}'. Give every case its own.")
+        seen.add(key)
 
 
 def _checked(given: dict[str, tuple[str, dict[str, Path]]], atlas: Mapping[str, Path]) -> list[Case | BadRow]:
@@ -101,13 +118,7 @@ def _checked(given: dict[str, tuple[str, dict[str, Path]]], atlas: Mapping[str, 
     for kind in _PAIRED:
         if f"fixed_{kind}" in atlas and not any(f"moving_{kind}" in paths for _, paths in given.values()):
             raise InputError(f"The atlas has {kind}, but no case has. Give a table with a column moving_{kind}.")
-    seen = set()
-    for where, (name, _) in given.items():
-        # An id names a folder, and Windows and macOS do not tell folders apart by case.
-        key = unicodedata.normalize("NFD", name).casefold()
-        if name and key in seen:
-            raise InputError(f"{where} repeats the id '{name}'. Give every case its own.")
-        seen.add(key)
+    check_ids_differ((where, name) for where, (name, _) in given.items())
     return [_case(where, name, paths, atlas) for where, (name, paths) in given.items()]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..evaluation.pairing import SegmentPair, pair_segments
+from ..evaluation.pairing import pair_segments
 from ..registration.evidence import MAP_LEGEND
 from ..registration.result import Result
 from ..spatial import LabelMap, Segment, Segmentation, Transform, Volume, jacobian_determinant
@@ -28,12 +28,12 @@ _SEGMENT_COLOURS = (
 
 
 @dataclass(frozen=True)
-class _Window:
+class Window:
     low: float
     high: float
 
     @classmethod
-    def of(cls, slices: list[np.ndarray]) -> _Window:
+    def of(cls, slices: list[np.ndarray]) -> Window:
         values = np.concatenate([np.empty(0), *(part[np.isfinite(part)] for part in slices)])
         # The lowest value is often padding, far below the anatomy.
         values = values[values > values.min(initial=np.inf)]
@@ -60,7 +60,7 @@ def draw_panels(result: Result) -> dict[str, Any]:
         "rigid": (given.moving, None, rigid),
     }
     slices = {key: [_slice(image, through, plane) for plane in planes] for key, (image, _, through) in states.items()}
-    fixed_window, moving_window = _Window.of(slices["fixed"]), _Window.of(slices["after"])
+    fixed_window, moving_window = Window.of(slices["fixed"]), Window.of(slices["after"])
     grey = {key: [(fixed_window if key == "fixed" else moving_window)(s) for s in slices[key]] for key in states}
     same_contrast = result.plan.same_contrast if result.plan else result.measure in ("ncc", "mse")
     gain, offset = _brightness_match(grey["after"], grey["fixed"])
@@ -98,7 +98,7 @@ def draw_panels(result: Result) -> dict[str, Any]:
         "focus": interest is not None and ("labels" if given.fixed_labels else "mask"),
         "same_contrast": same_contrast,
         "map_legend": list(MAP_LEGEND.values()) if result.verified else [],
-        "colours": [_colour(pair, number) for number, pair in enumerate(pairs)],
+        "colours": [segment_colour(pair.fixed, number) for number, pair in enumerate(pairs)],
         "difference_bar": (
             drawing.colour_bar(DIFFERENCE_COLOURS),
             [f"{s * _LARGEST_DIFFERENCE:.0%}" for s in (-1, 0, 1)],
@@ -127,10 +127,10 @@ def _outlines(
     return [drawing.outline(layers[s.layer].array[0] == s.value, pixel_mm) if s else "" for s in segments]
 
 
-def _colour(pair: SegmentPair, number: int) -> str:
+def segment_colour(segment: Segment | None, number: int) -> str:
     """The segment's own, if Slicer gave it one."""
     try:
-        red, green, blue = (float(part) for part in (pair.fixed.properties if pair.fixed else {})["Color"].split())
+        red, green, blue = (float(part) for part in (segment.properties if segment else {})["Color"].split())
     except (KeyError, ValueError):
         return _SEGMENT_COLOURS[number % len(_SEGMENT_COLOURS)]
     return f"rgb({red:.0%},{green:.0%},{blue:.0%})"
