@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from .batch import register_batch
     from .cine.track import track
     from .evaluation import compare, evaluate
+    from .groups.segmenting import segment
+    from .groups.templates import template
     from .models import shipped_models
     from .registration.pipeline import register
     from .registration.result import Result
@@ -45,8 +47,10 @@ __all__ = [
     "networks",
     "register",
     "register_batch",
+    "segment",
     "shipped_models",
     "spatial",
+    "template",
     "track",
     "train",
 ]
@@ -61,7 +65,9 @@ _HOMES = {
     "motion_correct": "series.correct",
     "register_batch": "batch",
     "register": "registration.pipeline",
+    "segment": "groups.segmenting",
     "shipped_models": "models",
+    "template": "groups.templates",
     "track": "cine.track",
     "train": "training.loop",
 }

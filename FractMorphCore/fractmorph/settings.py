@@ -151,3 +151,16 @@ class TrackingSettings(Options):
     preset: str = Settings.shared("preset")
     smoothness: float = Settings.shared("smoothness")
     device: str = Settings.shared("device")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SegmentSettings(Options):
+    model: str | None = Settings.shared("model")
+    preset: str = Settings.shared("preset")
+    smoothness: float = Settings.shared("smoothness")
+    device: str = Settings.shared("device")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TemplateSettings(SegmentSettings):
+    rounds: int = option(3, "How often every scan is registered to the template as it stands.", limits=(2, 20))

@@ -34,6 +34,11 @@ class LightOutcome:
     notes: list[str] = field(default_factory=list)
 
     @property
+    def fault(self) -> str:
+        """Why it is not trusted."""
+        return self.error or " ".join(self.warnings)
+
+    @property
     def is_trusted(self) -> bool:
         return not (self.error or self.warnings)
 

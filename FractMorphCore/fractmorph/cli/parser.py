@@ -8,7 +8,16 @@ from typing import Any
 
 from ..errors import InputError
 from ..options import Option
-from ..settings import OPTIONAL_INPUTS, TRANSFORM_FORMATS, MotionSettings, Settings, TrackingSettings, TrainingSettings
+from ..settings import (
+    OPTIONAL_INPUTS,
+    TRANSFORM_FORMATS,
+    MotionSettings,
+    SegmentSettings,
+    Settings,
+    TemplateSettings,
+    TrackingSettings,
+    TrainingSettings,
+)
 from ..version import __version__
 
 _Parser = argparse.ArgumentParser
@@ -46,6 +55,8 @@ def build_parser() -> _Parser:
             _track,
         ),
         ("motion-correct", "Bring every frame of a 4D series into one pose, and measure the motion.", _motion_correct),
+        ("segment", "Label a scan from several atlases.", _segment),
+        ("template", "Build an unbiased average of scans, with each one's transform and log-Jacobian map.", _template),
         ("apply", "Carry an image, labels, a dose grid or points through a transform, or convert it.", _apply),
         ("jacobian", "Write a transform's local volume change as an image.", _jacobian),
         ("evaluate", "Score any program's transform against labels or landmarks, or compare two batches.", _evaluate),
@@ -90,6 +101,12 @@ def _add_report(parser: _Parser, text: str) -> None:
     parser.add_argument("--report", action=argparse.BooleanOptionalAction, default=True, help=f"{text} On by default.")
 
 
+def _add_scheduler(parser: _Parser) -> None:
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers, which must see the same files."
+    )
+
+
 def _add_then(parser: _Parser) -> None:
     parser.add_argument(
         "--then",
@@ -132,9 +149,7 @@ def _batch(parser: _Parser) -> None:
     )
     _add_folder(parser)
     _add_report(parser, "Write a report.html for the cohort and for each case.")
-    parser.add_argument(
-        "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers, which must see the same files."
-    )
+    _add_scheduler(parser)
     atlas = parser.add_argument_group("atlas")
     atlas.add_argument("--atlas", type=Path, metavar="IMAGE", help="The fixed image of every case.")
     atlas.add_argument("--atlas-labels", type=Path, metavar="FILE", help="Scores the rows that have moving_labels.")
@@ -160,6 +175,23 @@ def _motion_correct(parser: _Parser) -> None:
     _add_report(parser, "Write report.html, with the motion and the series before and after.")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="Register the frames on this Dask scheduler's workers.")
     _add_options(parser, MotionSettings.options())
+
+
+def _segment(parser: _Parser) -> None:
+    parser.add_argument("image", type=Path, help="The scan to label.")
+    parser.add_argument("--atlases", type=Path, required=True, metavar="TABLE", help="CSV with image and labels.")
+    _add_folder(parser)
+    _add_report(parser, "Write report.html.")
+    _add_scheduler(parser)
+    _add_options(parser, SegmentSettings.options())
+
+
+def _template(parser: _Parser) -> None:
+    parser.add_argument("scans", type=Path, nargs="+", help="The scans, or a CSV with image and optionally id.")
+    _add_folder(parser)
+    _add_report(parser, "Write report.html.")
+    _add_scheduler(parser)
+    _add_options(parser, TemplateSettings.options())
 
 
 def _apply(parser: _Parser) -> None:

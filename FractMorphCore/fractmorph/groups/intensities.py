@@ -9,7 +9,7 @@ from ..spatial import Volume
 
 
 def normalised(volume: Volume) -> tuple[Volume, tuple[float, float]]:
-    """The scan in standard voxel order, with values from 0 to 1, and NaN where it has no data; and what 0 and 1 were."""
+    """The scan in standard voxel order, with values from 0 to 1 and NaN for no data; and what 0 and 1 were."""
     scan = prepare(volume)
     values = scan.image.values[0].numpy()
     if scan.weight:

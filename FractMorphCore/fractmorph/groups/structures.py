@@ -29,7 +29,9 @@ class Structures:
                 self.atlas_counts.append(0)
             known = self.segments[places[segment]]
             if name_key(segment) and not name_key(known):
-                self.segments[places[segment]] = replace(self._made_distinct(segment), value=known.value, layer=known.layer)
+                self.segments[places[segment]] = replace(
+                    self._made_distinct(segment), value=known.value, layer=known.layer
+                )
             self.atlas_counts[places[segment]] += 1
         return places
 

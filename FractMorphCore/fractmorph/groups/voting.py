@@ -153,7 +153,9 @@ def _shifts(grid: Grid) -> list[tuple[int, ...]]:
 
 def _shares(labels: Segmentation, index: Tensor) -> dict[Segment, tuple[Box, Tensor]]:
     """For each segment that reaches the scan: a box of the scan, and the padded share of each voxel that it fills."""
-    nearest = tuple(axis.round().long().clamp_(0, n - 1).numpy() for axis, n in zip(index, labels.grid.shape, strict=True))
+    nearest = tuple(
+        axis.round().long().clamp_(0, n - 1).numpy() for axis, n in zip(index, labels.grid.shape, strict=True)
+    )
     shares = {}
     for layer_number, layer in enumerate(labels.layers):
         segments = sorted((s for s in labels.segments if s.layer == layer_number), key=lambda s: s.value)

@@ -168,6 +168,18 @@ def _numbers(frames: Sequence[int]) -> str:
     return ", ".join(map(str, frames[:_MOST_LISTED_FRAMES])) + more
 
 
+def group_warnings(unverified: int, total: int, members: str) -> list[str]:
+    """`members` is 'atlases' or 'scans'."""
+    if 2 * unverified < total:
+        return []
+    return [f"{unverified} of the {total} {members} could not be verified. Check that they all show the same anatomy."]
+
+
+def doubtful_scan_warning(name: str, fault: str, *, left_out: bool) -> str:
+    """Of a scan whose registration to a template has warnings."""
+    return f"The scan {name} is doubtful{', and was left out of the average' * left_out}. {fault}"
+
+
 def plan_notes(plan: Plan, *, deformable: bool) -> list[str]:
     """What a user who asked for a `deformable` result, or changed a setting, would not expect."""
     notes = []

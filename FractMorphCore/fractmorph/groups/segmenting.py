@@ -1,0 +1,106 @@
+"""Labelling a scan from several atlases."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from .. import io
+from ..batch.cohort import portable
+from ..batch.fingerprint import fingerprint_of, image_digest
+from ..batch.folders import folder_name
+from ..batch.light_job import LightJob, LightOutcome
+from ..batch.light_runs import runner
+from ..errors import InputError
+from ..files import PathLike
+from ..progress import CancelCallback, Progress, ProgressCallback
+from ..registration import findings
+from ..settings import SegmentSettings, Settings
+from ..spatial import Segmentation, Volume
+from .labelling import Labelling, labelling_folder
+from .members import Member, read_atlases, whole_path
+from .voting import Ballot
+
+
+def segment(
+    image: io.ImageSource,
+    atlases: PathLike | Iterable[Any],
+    output: PathLike | None = None,
+    *,
+    scheduler: Any = None,
+    report: bool = True,
+    progress: ProgressCallback | None = None,
+    cancel: CancelCallback | None = None,
+    **keywords: Any,
+) -> Labelling:
+    """Label a scan by the locally weighted votes of atlases: a table of image and labels, or (image, labels) pairs.
+
+    With an `output` folder the result is saved there, and a second run skips the registrations that still hold. The
+    keywords are the fields of `SegmentSettings`. An atlas that cannot be read or verified is left out. Raises
+    `InputError` if none is left, and `Cancelled` once `cancel` returns true.
+    """
+    chosen, whole = SegmentSettings.of(keywords), Progress(progress, cancel)
+    settings = portable(Settings(subjects="different", **asdict(chosen)))
+    if scheduler is not None and output is None:
+        raise InputError("A scheduler needs an output folder that its workers can see. Give one.")
+    members, image = read_atlases(atlases), whole_path(image)
+    inputs = [path for member in (Member("", image), *members) for path in member.paths]
+    with ExitStack() as stack:
+        path = Path(stack.enter_context(TemporaryDirectory()) if output is None else output).absolute()
+        folder = labelling_folder(path, inputs)
+        folder.check()
+        whole.part(0, 0, "Reading").report(0)
+        scan = io.read_volume(image, "the scan")
+        ballot, digest = Ballot(scan), image_digest(scan)
+        stack.enter_context(folder.reserved())
+        jobs, outcomes = {}, {}
+        for member in members:
+            whole.part(0, 0, "Reading").report(0)
+            try:
+                _read_labels(member)
+                stamp = fingerprint_of({"fixed": digest, "moving": image_digest(member.image)}, settings)
+            except InputError as error:
+                outcomes[member] = LightOutcome(member.id, str(error))
+                continue
+            place = path / "atlases" / folder_name(member.id)
+            jobs[member] = LightJob(member.id, scan, member.image, place, settings, stamp)
+        with runner(scheduler) as run:
+            outcomes |= dict(zip(jobs, run(list(jobs.values()), whole.part(0, 0.8, "Atlases")), strict=True))
+        voters = [member for member in members if outcomes[member].is_trusted]
+        if not voters:
+            first = outcomes[members[0]]
+            raise InputError(f"No atlas could be used for {scan.name}. The first, {first.id}: {first.fault}")
+        for done, member in enumerate(voters):
+            whole.part(0.8, 0.95, "Voting").report(done / len(voters))
+            atlas, transform = io.read_volume(member.image), jobs[member].transform()
+            ballot.add(atlas, _read_labels(member), transform, same_contrast=outcomes[member].same_contrast)
+        labelling = _labelling(ballot, scan, [outcomes[member] for member in members], chosen)
+        if output is not None:
+            whole.part(0.95, 1, "Saving").report(0)
+            labelling = replace(labelling, notes=labelling.notes + labelling.save(folder, report=report))
+    if progress:
+        progress("Done", 1)
+    return labelling
+
+
+def _read_labels(atlas: Member) -> Segmentation:
+    grid = io.read_grid(atlas.image, f"the atlas {atlas.id}")
+    labels = io.read_segmentation(atlas.labels, f"the labels of the atlas {atlas.id}", grid)
+    io.check_lie_on(labels, grid, f"the atlas {atlas.id}")
+    return labels
+
+
+def _labelling(ballot: Ballot, scan: Volume, outcomes: list[LightOutcome], settings: SegmentSettings) -> Labelling:
+    labels, agreement = ballot.result()
+    left_out = [outcome for outcome in outcomes if not outcome.is_trusted]
+    voters = len(outcomes) - len(left_out)
+    notes = [*ballot.notes, *(f"The atlas {outcome.id} was left out. {outcome.fault}" for outcome in left_out)]
+    counts = zip(labels.segments, ballot.structures.atlas_counts, strict=True)
+    if rare := [structure.title for structure, count in counts if count < voters]:
+        notes.append(f"Not every atlas has these structures, and the others voted against them: {', '.join(rare)}.")
+    warnings = findings.group_warnings(len(left_out), len(outcomes), "atlases")
+    return Labelling(labels, agreement, scan, outcomes, settings, notes, warnings)
