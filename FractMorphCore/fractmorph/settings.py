@@ -163,4 +163,4 @@ class SegmentSettings(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class TemplateSettings(SegmentSettings):
-    rounds: int = option(3, "How often every scan is registered to the template as it stands.", limits=(2, 20))
+    rounds: int = option(2, "How often every scan is registered to the template as it stands.", limits=(2, 20))

@@ -102,6 +102,19 @@ class RegistrationLogic:
 
         return Job(correctMotion(sequenceNode, **settings))
 
+    def segment(self, volumeNode: Node, atlases: list[tuple[Node, Node]], **settings: Any) -> Node:
+        """A segmentation node for a volume, from atlases that are each a volume node and its segmentation node.
+
+        `related(result, "agreement")` is the map of the atlases' agreement. The settings are the fields of
+        `fractmorph.settings.SegmentSettings`.
+        """
+        return self.startSegment(volumeNode, atlases, **settings).wait()
+
+    def startSegment(self, volumeNode: Node, atlases: list[tuple[Node, Node]], **settings: Any) -> Job:
+        from .Atlases import segment
+
+        return Job(segment(volumeNode, atlases, **settings))
+
     def loadDicom(self, path: str) -> list[Node]:
         """The nodes of the series, dose or structure set that a DICOM file belongs to, or of a whole study's folder.
 

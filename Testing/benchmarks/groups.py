@@ -9,9 +9,11 @@ import resource
 import sys
 import tempfile
 import time
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import SimpleITK as sitk
 
 import fractmorph
 from fractmorph import io
@@ -57,11 +59,19 @@ def ants_fusion(data):
             ants.apply_transforms(target, ants.image_read(str(its_labels)), result["fwdtransforms"], "genericLabel")
         )
     print(f"Registrations: {time.process_time() - started:.1f} s", flush=True)
-    found = ants.joint_label_fusion(target, target * 0 + 1, images, label_list=labels)["segmentation"]
+    found = ants.joint_label_fusion(target, target * 0 + 1, images, label_list=labels, max_lab_plus_one=True)[
+        "segmentation"
+    ]
     seconds = time.process_time() - started
     with tempfile.TemporaryDirectory() as folder:
         ants.image_write(found, f"{folder}/labels.nii.gz")
         print(f"{image.name}: Dice {dice(truth, f'{folder}/labels.nii.gz'):.1f}, {seconds:.1f} s")
+
+
+def carried_linearly(labels, transform, grid):
+    source = io.read_segmentation(labels).layers[0].to_sitk()
+    reference = grid.sitk_image(np.zeros(grid.shape, np.uint8))
+    return sitk.Resample(source, reference, transform.to_sitk(), sitk.sitkLabelLinear)
 
 
 def template(data):
@@ -72,7 +82,9 @@ def template(data):
         print(f"{time.process_time() - started:.1f} s")
         transforms, grid = [built.transform(scan.id) for scan in built.scans], built.image.grid
     labels = [t.warp_segmentation(io.read_segmentation(s[1]), grid) for t, s in zip(transforms, scans, strict=True)]
-    print(f"Dice between mice {np.mean([dice(a, b) for n, a in enumerate(labels) for b in labels[:n]]):.2f}")
+    smooth = [carried_linearly(s[1], t, grid) for t, s in zip(transforms, scans, strict=True)]
+    for how, maps in (("nearest neighbour", labels), ("linear interpolation", smooth)):
+        print(f"Dice between mice, by {how}: {np.mean([dice(a, b) for a, b in combinations(maps, 2)]):.2f}")
     points = grid.points()[labels[0].layers[0].array > 0][::20]
     left = np.linalg.norm(np.mean([t.map_points(points) for t in transforms], 0) - points, axis=1)
     print(f"Length of the mean displacement, with the poses: {left.mean() / grid.spacing_mm.min():.3f} voxels")
@@ -91,7 +103,7 @@ def ants_template(data):
 def memory(data, count):
     with tempfile.TemporaryDirectory() as folder:
         images = [image for image, _ in scans_of(data / "hippocampus_train.csv")[:count]]
-        fractmorph.template(images, folder, rounds=2, preset="fast")
+        fractmorph.template(images, folder, preset="fast")
     print(f"{len(images)} scans: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB at the peak")
 
 

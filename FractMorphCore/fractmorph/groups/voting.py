@@ -21,13 +21,11 @@ from ..spatial.sampling import index_grid, inside, map_vectors, sample
 from .intensities import normalised
 from .structures import Structures
 
-_PATCH_VOXELS = 1.2
+_PATCH_VOXELS = 1.0
 """The sigma of the Gaussian window, in the scan's finest spacing."""
 _NOISE = 0.03
 """Of the range of brightness. Patches with less contrast than this tell little."""
 _LEAST_MISMATCH, _SHARPNESS = 0.02, 3.0
-_NEIGHBOUR_WEIGHT = 0.5
-"""What a vote keeps for each voxel by which it is shifted."""
 _MARGIN_VOXELS = 2
 
 Box = tuple[slice, ...]
@@ -127,16 +125,13 @@ class Ballot:
         values, mean, variance, known = _shifted(atlas, shift)
         covariance = self._window(self._values * values).addcmul_(self._mean, mean, value=-1)
         if same_contrast:
-            mismatch = (self._variance + variance - 2 * covariance).clamp_(min=0)
-            mismatch = (mismatch + _MEAN * (self._mean - mean).square()) / (self._variance + variance + 2 * _NOISE**2)
+            # The squared difference of the patches less their means, which shading would change, over their contrast.
+            contrast = self._variance + variance
+            mismatch = (contrast - 2 * covariance) / (contrast + 2 * _NOISE**2)
         else:
             mismatch = 1 - covariance.abs_() / ((self._variance + _NOISE**2) * (variance + _NOISE**2)).sqrt_()
         weight = mismatch.clamp_(min=0).add_(_LEAST_MISMATCH).pow_(-_SHARPNESS)
-        return weight.mul_(known).mul_(_NEIGHBOUR_WEIGHT ** np.count_nonzero(shift))
-
-
-_MEAN = 0.0
-_MOST = 1
+        return weight.mul_(known)
 
 
 def _indices(grid: Grid, motion: Tensor, other: Grid) -> Tensor:
@@ -147,8 +142,7 @@ def _indices(grid: Grid, motion: Tensor, other: Grid) -> Tensor:
 def _shifts(grid: Grid) -> list[tuple[int, ...]]:
     """To a voxel itself and to its neighbours. Those in other thick slices are too far away."""
     is_near = (grid.spacing_mm < 2 * grid.spacing_mm.min()) & (np.array(grid.shape) > 1)
-    shifts = itertools.product(*((-1, 0, 1) if near else (0,) for near in is_near))
-    return [shift for shift in shifts if np.count_nonzero(shift) <= _MOST]
+    return list(itertools.product(*((-1, 0, 1) if near else (0,) for near in is_near)))
 
 
 def _shares(labels: Segmentation, index: Tensor) -> dict[Segment, tuple[Box, Tensor]]:

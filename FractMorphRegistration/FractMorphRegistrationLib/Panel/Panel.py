@@ -7,6 +7,7 @@ from typing import Any
 import slicer
 
 from ..Nodes.Tables import REMARKS
+from .AtlasSection import AtlasSection
 from .CineSection import CineSection
 from .DicomSection import DicomSection
 from .Form import Form
@@ -33,6 +34,7 @@ class Panel:
             RegisterSection(ui, logic, self.form, self.runner, models),
             ResultSection(ui, logic, self.form, self.runner),
             MotionSection(ui, logic, self.form, self.runner),
+            AtlasSection(ui, logic, self.form, self.runner, models),
             CineSection(ui, logic, self.form, self.runner, models),
         )
         # Again, now that the settings have their widgets.

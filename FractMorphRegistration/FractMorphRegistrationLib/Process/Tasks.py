@@ -104,6 +104,28 @@ def correctMotion(progress: Progress, frames: list[Placed], settings: dict[str, 
     }
 
 
+def segment(
+    progress: Progress, scan: Placed, atlases: list[tuple[str, Placed, Placed]], settings: dict[str, Any]
+) -> dict[str, Any]:
+    """Each atlas is a name, an image and its labels."""
+    prepare(progress.part(0, 0))
+    Packages.require(Packages.FOR_FILES)
+    from fractmorph.groups.members import Member
+
+    labelling = fractmorph.segment(
+        scan.inWorld(),
+        # Two nodes may share a name.
+        [
+            Member(f"{n} ({name})", image.inWorld(), labels.inWorld())
+            for n, (name, image, labels) in enumerate(atlases, 1)
+        ],
+        progress=lambda stage, fraction: progress.part(0, 1, stage).report(fraction),
+        **settings,
+    )
+    findings = {"remarks": [labelling.summary], "notes": labelling.notes, "warnings": labelling.warnings}
+    return {"labels": labelling.labels, "agreement": labelling.agreement, "record": {"settings": settings} | findings}
+
+
 def evaluate(progress: Progress, labels: list[Placed], transform: Transform, grid: Grid, hd95: str) -> Scores:
     """`labels` is the fixed and the moving ones, or empty for folds alone."""
     progress.part(0, 1, "Scoring").report(0)
@@ -130,5 +152,6 @@ _ELSEWHERE = (
     Origins.readStudy,
 )
 TASKS: dict[str, Callable[..., Any]] = {
-    task.__name__: task for task in (prepare, register, track, correctMotion, evaluate, jacobian, pull, *_ELSEWHERE)
+    task.__name__: task
+    for task in (prepare, register, segment, track, correctMotion, evaluate, jacobian, pull, *_ELSEWHERE)
 }
