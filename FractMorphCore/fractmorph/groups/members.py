@@ -43,12 +43,12 @@ def read_atlases(atlases: PathLike | Iterable[Any]) -> list[Member]:
     """From a table with the columns image and labels, and perhaps id; or from pairs of an image and its labels."""
     if isinstance(atlases, str | os.PathLike):
         return _from_table(Path(atlases), ("image", "labels"))
-    pairs = list(atlases)
+    pairs: list[Any] = list(atlases)
     if all(isinstance(pair, Member) for pair in pairs) and pairs:
         return pairs
     if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise InputError("Give the atlases as a table with the columns image and labels, or as (image, labels) pairs.")
-    return _named([("", *pair) for pair in pairs])
+    return _named([("", image, labels) for image, labels in pairs])
 
 
 def read_scans(scans: PathLike | Iterable[io.ImageSource]) -> list[Member]:

@@ -189,4 +189,5 @@ def _padded(channels: Tensor) -> Tensor:
 
 
 def _shifted(padded: Tensor, shift: tuple[int, ...]) -> Tensor:
-    return padded[(..., *(slice(1 + step, n - 1 + step) for step, n in zip(shift, padded.shape[-3:], strict=True)))]
+    k, j, i = (slice(1 + step, n - 1 + step) for step, n in zip(shift, padded.shape[-3:], strict=True))
+    return padded[..., k, j, i]
