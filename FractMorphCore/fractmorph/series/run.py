@@ -5,9 +5,11 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ..batch.dispatch import workers
+from ..batch.job import in_turn
 from ..cine.motion import follow_outwards
 from ..progress import Progress
 from ..registration import findings
@@ -84,7 +86,7 @@ class SeriesRun:
                 yield job, register_frame(job, _renamed(next_part()))
         elif jobs:
             with workers(self.scheduler) as pool:
-                yield from pool.results(register_frame, jobs, lambda: next_part().report(0))
+                yield from pool.results(partial(in_turn, register_frame), jobs, lambda: next_part().report(0))
 
     def _slightly_deformed(self, direct: dict[int, FrameMotion], progress: Progress) -> dict[int, FrameMotion]:
         """In a series that deforms, the frames that showed too little of it on their own.
