@@ -79,3 +79,12 @@ def test_a_template_has_the_mean_size_whatever_the_order_and_resumes(tmp_path, r
     assert {path.name for path in (tmp_path / "a").iterdir()} == {"small", "middle", "template.nii.gz", "template.json"}
     with pytest.raises(InputError, match="two scans"):
         fractmorph.template(paths[:1], tmp_path / "c")
+
+
+def test_atlases_are_registered_on_a_dask_cluster(tmp_path):
+    from core.test_cluster import local_cluster
+
+    (image, truth), atlas = phantom(GRID), shifted(GRID)
+    with local_cluster(1, 2) as cluster:
+        labelling = fractmorph.segment(image, [atlas], tmp_path, scheduler=cluster, report=False)
+    assert fractmorph.evaluate(truth, labelling.labels).mean("dice_after") > 0.85

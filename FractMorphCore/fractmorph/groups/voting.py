@@ -26,6 +26,8 @@ _PATCH_VOXELS = 1.0
 _NOISE = 0.03
 """Of the range of brightness. Patches with less contrast than this tell little."""
 _LEAST_MISMATCH, _SHARPNESS = 0.02, 3.0
+_NEIGHBOUR_WEIGHT = 0.6
+"""What a vote keeps for each axis along which it is shifted."""
 _MARGIN_VOXELS = 2
 
 Box = tuple[slice, ...]
@@ -131,7 +133,7 @@ class Ballot:
         else:
             mismatch = 1 - covariance.abs_() / ((self._variance + _NOISE**2) * (variance + _NOISE**2)).sqrt_()
         weight = mismatch.clamp_(min=0).add_(_LEAST_MISMATCH).pow_(-_SHARPNESS)
-        return weight.mul_(known)
+        return weight.mul_(known).mul_(_NEIGHBOUR_WEIGHT ** np.count_nonzero(shift))
 
 
 def _indices(grid: Grid, motion: Tensor, other: Grid) -> Tensor:
