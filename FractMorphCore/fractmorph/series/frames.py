@@ -25,8 +25,8 @@ class FrameRecord:
     """Against that frame."""
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    shows_no_deformation: bool = False
-    """Whether the two frames, taken alone, agree too well after their alignment to be deformed."""
+    is_still: bool = False
+    """Whether the two frames, taken alone, show little or no motion beyond their alignment."""
 
     @property
     def is_verified(self) -> bool:

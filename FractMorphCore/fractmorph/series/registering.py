@@ -48,6 +48,9 @@ def _around_uptake(job: FrameJob, first: Result, progress: Progress) -> Result:
     region = changed_region(job.target, pulled_back(job.frame, first.fixed_to_moving))
     if region is None:
         return first
+    if first.plan and first.plan.motion == "still":
+        # In a frame that has hardly deformed, a slight field is more likely to follow the uptake than any motion.
+        return register_inputs(Inputs(job.target, job.frame), replace(job.settings, transform="rigid"), progress)
     elsewhere = replace(region, array=1 - region.array)
     second = register_inputs(Inputs(job.target, job.frame, fixed_mask=elsewhere), job.settings, progress)
     corrected = pulled_back(job.frame, second.fixed_to_moving)

@@ -91,16 +91,17 @@ class SeriesRun:
     def _slightly_deformed(self, direct: dict[int, FrameMotion], progress: Progress) -> dict[int, FrameMotion]:
         """In a series that deforms, the frames that showed too little of it on their own.
 
-        Left rigid between deformed frames, they would put steps into the corrected series.
+        Left all but rigid between deformed frames, they would put steps into the corrected series.
         """
-        deformed = sum(m.record.is_verified and m.reference_to_frame.matrix is None for m in direct.values())
+        moving = [m for m in direct.values() if m.record.is_verified and not m.record.is_still]
+        deformed = sum(motion.reference_to_frame.matrix is None for motion in moving)
         if deformed < max(_FEWEST_DEFORMED_FRAMES, _DEFORMED_SHARE * len(direct)):
             return {}
         # With different subjects, the plan deforms scans that agree closely too, and does so stiffly.
         jobs = {
             number: replace(job, settings=replace(job.settings, subjects="different"))
             for number, job in self._jobs.items()
-            if direct[number].record.shows_no_deformation
+            if direct[number].record.is_still
         }
         return {number: m for number, m in self._registered(jobs, progress)[0].items() if m.record.is_verified}
 
