@@ -24,7 +24,7 @@ _MATCHED = (0.45, 0.6)
 # Harm is certain once the logarithm of the local mismatch has risen by this much.
 _CERTAIN_RISE = 0.2
 # Within these ranges, a fall of that logarithm and a gain in local agreement become proof of motion.
-_PROVING_FALL, _PROVING_GAIN = (0.4, 0.6), (0.04, 0.08)
+_PROVING_FALL, _PROVING_GAIN = (0.6, 0.85), (0.04, 0.08)
 
 
 def judge_of(fixed: Scan, moving: Scan, pose: np.ndarray) -> EdgePair:
