@@ -59,6 +59,7 @@ def load_model(path: Path, device: torch.device) -> Model:
 
 
 @lru_cache(maxsize=2)
+@torch.inference_mode(False)
 def _load_model(path: Path, _modified_ns: int, device: torch.device) -> Model:
     model, _ = read_model(path)
     model.network.to(device).eval().requires_grad_(False)

@@ -79,7 +79,7 @@ class _Run:
     device: torch.device
     log: Log
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def result(self) -> Result:
         settings, log = self.settings, self.log
         with log.stage("prepare", "Preparing", 0, 0.05):

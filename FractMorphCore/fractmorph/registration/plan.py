@@ -56,7 +56,7 @@ class Plan:
     """One of `MOTIONS`."""
     same_contrast: bool
     linear: str
-    """'rigid', 'affine', or 'start' to leave the scans where their headers or the initial transform put them."""
+    """'rigid', 'affine', 'half-affine' for their mean, or 'start' for the headers' or the initial transform's pose."""
     search: Search | None = None
     refinement: Refinement | None = None
     ignored_settings: tuple[str, ...] = ()
@@ -118,8 +118,8 @@ def _linear(assessment: Assessment, settings: Settings, motion: str) -> str:
         # These are frames of one series, whose rigid fit has only chased the part that moved.
         return "start"
     if settings.model and motion != "local":
-        # Models learn from pairs that are aligned affinely.
-        return "affine"
+        # A model follows some stretch better by itself than it undoes an affine fit that has stretched too far.
+        return "half-affine"
     removed = (assessment.affine_agreement - assessment.rigid_agreement) / (1.001 - assessment.rigid_agreement)
     return "affine" if removed > _AFFINE_GAINS[motion] else "rigid"
 

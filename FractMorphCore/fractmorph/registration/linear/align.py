@@ -50,7 +50,8 @@ class Alignment:
 
     def of(self, kind: str) -> np.ndarray:
         """The matrix that a plan names."""
-        return {"start": self.start, "rigid": self.rigid, "affine": self.affine}[kind]
+        halfway = (self.rigid + self.affine) / 2
+        return {"start": self.start, "rigid": self.rigid, "half-affine": halfway, "affine": self.affine}[kind]
 
 
 def align(
