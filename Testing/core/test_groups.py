@@ -49,7 +49,7 @@ def test_segment_pairs_by_name_leaves_out_a_wrong_atlas_and_resumes(tmp_path, mo
     assert [(s.name, s.properties["Color"]) for s in segments] == [(name, "1 0 0.5") for name in ("a", "<b>", "c")]
     agreement = io.read_volume("out/agreement.nii.gz").array
     assert agreement.min() < 0.7 < 0.95 < agreement.mean() <= 1
-    assert "&lt;b&gt;" in (tmp_path / "out" / "report.html").read_text()
+    assert "&lt;b&gt;" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
 
     (tmp_path / "atlases.csv").write_text(table + "missing.nii.gz,two.seg.nrrd")
     assert main(command) == 1

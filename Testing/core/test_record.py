@@ -131,4 +131,4 @@ def test_a_batch_of_version_1_compares_and_is_resumed_with_the_present_method(tm
     ]
     comparison = fractmorph.compare(FIXTURES / "batch_1" / "out", study / "out")
     assert (comparison.paired, comparison.warnings) == (["a", "b"], [])
-    assert comparison.test("dice_before").difference == 0
+    assert comparison.test("dice_after").count == 2

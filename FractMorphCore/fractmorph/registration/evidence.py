@@ -62,5 +62,5 @@ class Verification:
     pose_agreements: tuple[float, float] | None = None
     """Under the result's linear part, and under the rigid pose that a search finds.
 
-    They are measured only if the pose was not searched for, and the result is not well verified.
+    They are measured only if the pose was not searched for, the result is not well verified, and the two lie apart.
     """

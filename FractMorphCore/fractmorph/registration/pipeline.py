@@ -122,7 +122,7 @@ class _Run:
             verification, verified = verify(judge.overlay(linear, motion))
             # Within masks the scans may rightly agree on another pose than they do as a whole.
             if rough is not None and not (inputs.fixed_mask or inputs.moving_mask):
-                verification = with_rival(verification, judge.overlay(linear), *edges)
+                verification = with_rival(verification, judge, linear, edges)
             learnt = bool(model and predicted and model.card.refinement == "around-labels")
             log.warnings += findings.image_warnings(verification, linear, _kind(transform, plan, learnt=learnt))
             similarity = Similarity(fixed, moving)

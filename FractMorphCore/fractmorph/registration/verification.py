@@ -8,9 +8,11 @@ import numpy as np
 from torch import Tensor
 
 from ..spatial import LabelMap
+from ..spatial.grid import apply_matrix
 from ..spatial.raster import Raster
 from .blocks import match_blocks
 from .evidence import MISALIGNED, UNVERIFIED, VERIFIED, Verification
+from .levels import longest_side
 from .linear.align import align
 from .overlay import EdgePair, Overlay
 from .scan import Scan
@@ -18,6 +20,8 @@ from .scan import Scan
 _JUDGING_VOXELS, _FEWEST_JUDGING_VOXELS = 160_000, 25_000
 _WEAKEST_MATCH, _CLEAR_GAIN = 0.3, 0.15
 _BEYOND_DOUBT = 0.9
+# Poses differ if they put the scan's corners further apart than this share of its length.
+_OTHER_POSE_SHARE = 0.2
 _NEGLIGIBLE_LOSS = 0.01
 # Local agreement within this range counts ever more as a match.
 _MATCHED = (0.45, 0.6)
@@ -55,12 +59,19 @@ def verify(overlay: Overlay) -> tuple[Verification, LabelMap]:
     return verification, LabelMap(labels, matches.grid, "the map of verification")
 
 
-def with_rival(verification: Verification, own: Overlay, fixed: Scan, moving: Scan) -> Verification:
-    """For a result whose pose was not searched for: how `own`, its linear overlay, compares with a search's."""
+def with_rival(
+    verification: Verification, judge: EdgePair, linear: np.ndarray, scans: tuple[Scan, Scan]
+) -> Verification:
+    """For a result whose pose was not searched for: how its `linear` part compares with a search's pose."""
     if verification.verified_share > _BEYOND_DOUBT:
         return verification
-    pose = align(fixed, moving).rigid
-    return replace(verification, pose_agreements=(own.agreement, judge_of(fixed, moving, pose).overlay(pose).agreement))
+    pose = align(*scans).rigid
+    apart_mm = np.linalg.norm(apply_matrix(pose - linear, judge.grid.corners()), axis=1).mean()
+    if apart_mm < _OTHER_POSE_SHARE * longest_side(judge.grid):
+        # A deformation makes up for so small a difference.
+        return verification
+    rival = judge_of(*scans, pose).overlay(pose)
+    return replace(verification, pose_agreements=(judge.overlay(linear).agreement, rival.agreement))
 
 
 def is_worse(after: Overlay, before: Overlay) -> bool:
