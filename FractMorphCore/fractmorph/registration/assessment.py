@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..spatial.grid import apply_matrix
 from .blocks import match_blocks
 from .deformable.discrete import discrete_search
 from .evidence import Assessment
@@ -27,14 +26,14 @@ def assess(pair: EdgePair, alignment: Alignment) -> Assessment:
         deformed = pair.overlay(alignment.affine, discrete_search(coarse, _SEARCH_REACH_VOXELS))
     matches = match_blocks(linear)
     good = matches.best > _GOOD_MATCH
-    gains = np.sort((matches.best - matches.in_place) * good)
-    gains_of_sure = (matches.best - matches.in_place) * (matches.sure & (matches.best > _EXCELLENT_MATCH))
+    gains = matches.best - matches.in_place
+    good_gains = np.sort(gains * good)
+    excellent_gains = np.sort(gains * (matches.sure & (matches.best > _EXCELLENT_MATCH)))
     # A few blocks find a reversed edge by chance.
     polarities = np.sort(matches.polarity[good])[min(_CHANCE_BLOCKS, good.sum() // 4) :]
-    shifts_mm = np.linalg.norm(apply_matrix(alignment.rigid - alignment.start, pair.grid.corners()), axis=1)
     return Assessment(
         voxel_mm=pair.spacing_mm,
-        rigid_shift_voxels=float(shifts_mm.mean()) / pair.spacing_mm,
+        rigid_shift_voxels=pair.grid.distance_between(alignment.rigid, alignment.start) / pair.spacing_mm,
         rigid_agreement=rigid.agreement,
         affine_agreement=affine.agreement,
         deformed_agreement=max(deformed.agreement, linear.agreement),
@@ -45,5 +44,5 @@ def assess(pair: EdgePair, alignment: Alignment) -> Assessment:
         far_offset_voxels=float(
             np.percentile(matches.offset_voxels[matches.sure] if matches.sure.any() else matches.offset_voxels, 90)
         ),
-        largest_gain=float(max(gains[-_FEW_BLOCKS:].mean(), np.sort(gains_of_sure)[-2:].mean())),
+        largest_gain=float(max(good_gains[-_FEW_BLOCKS:].mean(), excellent_gains[-2:].mean())),
     )

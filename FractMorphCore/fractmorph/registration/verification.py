@@ -8,7 +8,6 @@ import numpy as np
 from torch import Tensor
 
 from ..spatial import LabelMap
-from ..spatial.grid import apply_matrix
 from ..spatial.raster import Raster
 from .blocks import match_blocks
 from .evidence import MISALIGNED, UNVERIFIED, VERIFIED, Verification
@@ -66,8 +65,7 @@ def with_rival(
     if verification.verified_share > _BEYOND_DOUBT:
         return verification
     pose = align(*scans).rigid
-    apart_mm = np.linalg.norm(apply_matrix(pose - linear, judge.grid.corners()), axis=1).mean()
-    if apart_mm < _OTHER_POSE_SHARE * longest_side(judge.grid):
+    if judge.grid.distance_between(pose, linear) < _OTHER_POSE_SHARE * longest_side(judge.grid):
         # A deformation makes up for so small a difference.
         return verification
     rival = judge_of(*scans, pose).overlay(pose)

@@ -127,6 +127,10 @@ class Grid:
         """The eight outer corners of the voxels, (8, 3) in world mm."""
         return apply_matrix(self.index_to_world, list(itertools.product(*((-0.5, n - 0.5) for n in self.shape))))
 
+    def distance_between(self, one: np.ndarray, other: np.ndarray) -> float:
+        """How far apart two 4×4 matrices put this grid's corners, in mm on average."""
+        return float(np.linalg.norm(apply_matrix(one - other, self.corners()), axis=1).mean())
+
     def points(self) -> np.ndarray:
         """Every voxel centre, (D, H, W, 3) in world mm."""
         return apply_matrix(self.index_to_world, np.moveaxis(np.indices(self.shape), 0, -1))
