@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from . import evaluation, io, networks, spatial
     from .applying import apply
     from .batch import register_batch
-    from .cine.track import track
+    from .cine.pipeline import track
     from .evaluation import compare, evaluate
     from .groups.segmenting import segment
     from .groups.templates import template
@@ -68,7 +68,7 @@ _HOMES = {
     "segment": "groups.segmenting",
     "shipped_models": "models",
     "template": "groups.templates",
-    "track": "cine.track",
+    "track": "cine.pipeline",
     "train": "training.loop",
 }
 

@@ -11,7 +11,7 @@ import fractmorph
 from cylinder import beating_cylinder
 from fractmorph import io
 from fractmorph.cine.incompressibility import keeping_volume
-from fractmorph.cine.tracking import Tracking
+from fractmorph.cine.result import Tracking
 from fractmorph.cli import main
 from fractmorph.evaluation.strain import Wall
 from fractmorph.progress import SILENT

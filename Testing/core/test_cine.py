@@ -131,7 +131,7 @@ def test_the_cpu_takes_over_from_a_full_gpu_and_from_no_other_fault(monkeypatch,
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr("fractmorph.devices._gpu_runs_kernels", lambda: True)
-    monkeypatch.setattr("fractmorph.cine.track.prepare", failing_on_the_gpu)
+    monkeypatch.setattr("fractmorph.cine.pipeline.prepare", failing_on_the_gpu)
     tracking = fractmorph.track(FRAMES[::6], labels=LABELS, preset="fast")
     assert tracking.notes == ["The GPU ran out of memory, so the CPU was used."]
     assert tracking.peak_strain["circumferential"] < -0.1

@@ -20,7 +20,7 @@ from ..version import __version__
 from .plots import plot_bulls_eye, plot_curves, plot_strain_maps
 
 if TYPE_CHECKING:
-    from .tracking import Tracking
+    from .result import Tracking
 
 FORMAT_VERSION = 1
 RECORD = "tracking.json"

@@ -16,7 +16,7 @@ from ..spatial import Volume
 from .aha import LEVELS
 
 if TYPE_CHECKING:
-    from .tracking import Tracking
+    from .result import Tracking
 
 _MARGIN_VOXELS = 10
 _MOST_SLICES = 5

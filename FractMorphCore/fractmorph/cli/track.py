@@ -15,7 +15,7 @@ def run(cine: Path, output: Path, labels: Path | None, **flags: Any) -> None:
     tracking_folder(output, [path for path in (cine, labels) if path]).check()
     check_limits(cine)
     with terminal.progress_bar() as bar:
-        from ..cine.track import track
+        from ..cine.pipeline import track
 
         tracking = track(cine, labels=labels, progress=lambda stage, fraction: bar(stage, 0.6 * fraction), **flags)
         set_aside = tracking.save(output, Progress(bar).part(0.6, 1, "Saving"))

@@ -30,8 +30,8 @@ from ..spatial.raster import Raster
 from .incompressibility import keeping_volume
 from .labelling import fullest_frame, segment_frames
 from .motion import follow, follow_with_model
+from .result import Tracking
 from .structures import find_myocardium
-from .tracking import Tracking
 
 # Fewer than for a pair, since every frame is verified.
 _JUDGING_VOXELS = 50_000
