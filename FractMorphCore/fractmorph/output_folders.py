@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from .errors import InputError
-from .files import check_writable, is_among, move_all, naming_errors, remove_abandoned_scratch, scratch_in, sha256_of
+from .files import is_among, sha256_of
 from .locks import Busy, locked
 from .manifest import Manifest, State
+from .safe_writing import check_writable, move_all, naming_errors, remove_abandoned_scratch, scratch_in
 
 _SAVING_LOCK, _RUNNING_LOCK = ".fractmorph_saving.lock", ".fractmorph_running.lock"
 _KEPT = {

@@ -7,7 +7,7 @@ from functools import partial
 
 from fractmorph.errors import InputError
 from fractmorph.evaluation import LandmarkScores, Scores
-from fractmorph.evaluation.scoring import both_or_neither, score_landmarks
+from fractmorph.evaluation.evaluating import both_or_neither, score_landmarks
 from fractmorph.spatial import Grid
 
 from .Job import Steps

@@ -10,9 +10,9 @@ import fractmorph
 from fractmorph import InputError
 from fractmorph.batch.summary import write_tables
 from fractmorph.cli import main
+from fractmorph.cohort import Outcome
 from fractmorph.evaluation import Agreement, Scores, SegmentScores, paired_test
 from fractmorph.registration.record import Record
-from fractmorph.report import Outcome
 
 # Student's own example (1908): hours of sleep that ten patients gained with each of two drugs.
 SLEEP = np.array(

@@ -191,7 +191,7 @@ def test_a_read_only_folder_is_named_before_any_work(result, tmp_path, capsys, m
     from fractmorph.cli import batch, evaluate, register, track  # noqa: F401  The user below may not read them.
 
     monkeypatch.setattr("fractmorph.registration.inputs.Inputs.read", lambda *paths, **more: result.inputs)
-    monkeypatch.setattr("fractmorph.batch.cohort._read_rows", lambda *sources: [])
+    monkeypatch.setattr("fractmorph.batch.run._read_rows", lambda *sources: [])
     tmp_path.chmod(0o755)
     Path("out").chmod(0o555)
     with as_an_ordinary_user():

@@ -12,12 +12,13 @@ from PIL import Image
 
 from fractmorph import InputError, Settings, io
 from fractmorph.cli import main
+from fractmorph.cohort import Outcome, most_doubtful_first
 from fractmorph.evaluation import Agreement, JacobianScores, LandmarkScores, Scores, SegmentScores
 from fractmorph.registration.findings import score_warnings
 from fractmorph.registration.inputs import Inputs
 from fractmorph.registration.record import Record, read_record
 from fractmorph.registration.result import Result
-from fractmorph.report import Outcome, drawing, most_doubtful_first, write_pair_report
+from fractmorph.report import drawing, write_pair_report
 from fractmorph.report.panels import JACOBIAN_COLOURS, draw_panels
 from fractmorph.report.planes import choose_planes
 from fractmorph.spatial import Grid, Transform

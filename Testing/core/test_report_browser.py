@@ -11,8 +11,9 @@ import pytest
 
 from core.test_report import known_result
 from fractmorph.batch.folders import folder_name
+from fractmorph.cohort import Outcome
 from fractmorph.registration.record import read_record
-from fractmorph.report import Outcome, write_cohort_report, write_pair_report
+from fractmorph.report import write_cohort_report, write_pair_report
 
 webdriver = pytest.importorskip("selenium.webdriver")
 

@@ -9,9 +9,10 @@ import pytest
 import fractmorph
 from cylinder import beating_cylinder
 from fractmorph import io
+from fractmorph.cohort import Outcome
 from fractmorph.manifest import Manifest
 from fractmorph.registration.record import read_record
-from fractmorph.report import Outcome, write_cohort_report
+from fractmorph.report import write_cohort_report
 from fractmorph.settings import TrackingSettings
 from phantoms import CENTRE, phantom, phantom_grid, rotation, shifted
 

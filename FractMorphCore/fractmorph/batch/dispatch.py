@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ..errors import FractMorphError, InputError
-from ..files import remove_abandoned_scratch
+from ..safe_writing import remove_abandoned_scratch
 from .job import Job, warm_up
 from .light_job import LightJob
 from .worker import Worker

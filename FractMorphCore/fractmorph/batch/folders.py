@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from ..evaluation.batch_scores import SEGMENTS, SUMMARY
+from ..io.batch_tables import SEGMENTS, SUMMARY
 from ..output_folders import OutputFolder
 from ..registration.result import REPORT, result_folder
 

@@ -16,15 +16,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..cohort import Outcome
 from ..errors import FractMorphError
-from ..files import naming_errors
 from ..io import Case
 from ..models import find_model
 from ..progress import SILENT
 from ..registration.inputs import Inputs
 from ..registration.record import Record, read_record
 from ..registration.result import Result
-from ..report import Outcome, write_pair_report
+from ..report import write_pair_report
+from ..safe_writing import naming_errors
 from ..settings import Settings
 from .fingerprint import fingerprint
 from .folders import BATCH_MARK, case_folder

@@ -6,12 +6,13 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..evaluation.batch_scores import SEGMENTS, SUMMARY
+from ..cohort import Outcome, most_doubtful_first
 from ..evaluation.scores import COLUMNS
+from ..io.batch_tables import SEGMENTS, SUMMARY
 from ..io.tables import write_table
 from ..output_folders import OutputFolder, any_of
 from ..registration.result import REPORT
-from ..report import COHORT_REPORT_START, Outcome, most_doubtful_first, write_cohort_report
+from ..report import COHORT_REPORT_START, write_cohort_report
 
 _SUMMARY_COLUMNS = (
     *("id", "status", "error", "doubt_rank", "doubts", "similarity_before", "similarity_after"),

@@ -7,9 +7,9 @@ from typing import Any
 
 from .. import io
 from ..applying import Carried, apply, write_applied
-from ..files import check_new
 from ..io.pictures import notes_on_picture
 from ..io.transforms import files_of
+from ..safe_writing import check_new
 from ..spatial import Landmarks, Stack, Transform, Volume
 from . import terminal
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from ..batch import register_batch
-from ..evaluation.batch_scores import SUMMARY
+from ..cohort import most_doubtful_first
+from ..io.batch_tables import SUMMARY
 from ..registration.result import REPORT
-from ..report import most_doubtful_first
 from . import terminal
 
 _MOST_WARNINGS = 10

@@ -7,10 +7,10 @@ from typing import Any
 
 from ..errors import InputError
 from ..evaluation import compare, evaluate
-from ..evaluation.batch_scores import batch_tables
 from ..evaluation.comparison import SCORES, Comparison
-from ..files import check_new
+from ..io.batch_tables import batch_tables
 from ..io.transforms import files_of, read_transform
+from ..safe_writing import check_new
 from . import terminal
 from .parser import chain_of
 

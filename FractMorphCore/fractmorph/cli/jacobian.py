@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from .. import io
-from ..files import check_new
 from ..io.pictures import notes_on_picture
 from ..io.transforms import files_of
+from ..safe_writing import check_new
 from ..volume_change import jacobian
 from . import terminal
 

@@ -1,9 +1,9 @@
 """Scores of any transform: overlap and surface distances of labels, landmark error, and folds. Needs no torch."""
 
 from .comparison import Comparison, PairedTest, compare, paired_test
+from .evaluating import evaluate
 from .overlap import Agreement
 from .scores import JacobianScores, LandmarkScores, Scores, SegmentScores
-from .scoring import evaluate
 
 __all__ = [
     "Agreement",

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from ..files import PathLike
+from ..io.batch_tables import BatchScores, CaseScores, read_batch_scores
 from ..io.tables import write_table
-from .batch_scores import BatchScores, CaseScores, read_batch_scores
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import io
-from ..batch.cohort import expanded
+from ..batch.run import expanded
 from ..errors import InputError
 from ..files import PathLike
 from ..io.cases import check_ids_differ, ids_of

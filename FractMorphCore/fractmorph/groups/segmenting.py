@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from .. import io
-from ..batch.cohort import portable
 from ..batch.fingerprint import fingerprint_of, image_digest
 from ..batch.folders import folder_name
 from ..batch.light_job import LightJob, LightOutcome
 from ..batch.light_runs import runner
+from ..batch.run import portable
 from ..errors import InputError
 from ..files import PathLike
 from ..progress import CancelCallback, Progress, ProgressCallback

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from .. import io
-from ..batch.cohort import portable
 from ..batch.fingerprint import fingerprint_of, image_digest
 from ..batch.folders import folder_name
 from ..batch.light_job import TRANSFORM, LightJob, LightOutcome
 from ..batch.light_runs import Runner, runner
+from ..batch.run import portable
 from ..errors import InputError
 from ..files import PathLike
 from ..progress import CancelCallback, Progress, ProgressCallback

@@ -12,16 +12,17 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..errors import InputError
-from ..files import PathLike, written_whole
+from ..files import PathLike
 from ..limits import check_size
+from ..safe_writing import written_whole
 from ..spatial import Grid, Image, Stack, Volume
 from ..spatial.grid import ROUNDING_DEGREES, affine_matrix, check_square
 from .dicom import is_dicom
 from .itk import failing_with, read_header, size_with_channels
+from .itk_writers import write_itk_image
 from .pictures import PICTURE_SUFFIXES, as_picture
 from .units import in_millimetres
 from .voxels import Voxels
-from .writing import write_itk_image
 
 ImageSource = Any
 """A path, a SimpleITK or nibabel image, or one of the core's own."""

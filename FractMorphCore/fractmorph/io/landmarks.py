@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..files import PathLike, written_whole
+from ..files import PathLike
+from ..safe_writing import written_whole
 from ..spatial import LPS_TO_RAS, Grid, Landmarks
 from ..spatial.grid import apply_matrix
 from . import markups

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..errors import InputError
-from ..files import written_whole
 from ..limits import MAX_TABLE_ROWS, MAX_TEXT_BYTES
+from ..safe_writing import written_whole
 
 _LINES_ABOVE_HEADER = 20
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -13,14 +13,15 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..errors import InputError
-from ..files import PathLike, written_whole
+from ..files import PathLike
+from ..safe_writing import written_whole
 from ..settings import TRANSFORM_FORMATS
 from ..spatial import Affine, DisplacementField, Grid, Transform, planar
 from .images import ImageSource, write_image
 from .itk import failing_with
+from .itk_writers import write_hdf5_transform, write_itk_transform
 from .transform_formats import elastix
 from .transform_formats.detection import Hints, is_elastix_file, read_transform_file
-from .writing import write_hdf5_transform, write_itk_transform
 
 TransformSource = Any
 """A path, a SimpleITK transform or a `Transform`; or a list of them, in the order that a fixed point passes them."""

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .. import networks
 from ..errors import InputError
-from ..files import written_whole
+from ..safe_writing import written_whole
 from .card import ModelCard, read_card
 
 _EXTRA = "extra/"

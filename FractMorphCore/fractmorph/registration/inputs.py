@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import io
 from ..errors import InputError
-from ..evaluation.scoring import both_or_neither
+from ..evaluation.evaluating import both_or_neither
 from ..files import paths_among
 from ..settings import Settings
 from ..spatial import LabelMap, Landmarks, Segmentation, Transform, Volume

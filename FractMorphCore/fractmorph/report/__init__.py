@@ -1,7 +1,6 @@
 """Reports on a pair and on a cohort, each one HTML file that needs no network and no other file."""
 
 from .cohort import COHORT_REPORT_START, write_cohort_report
-from .outcomes import Outcome, most_doubtful_first
 from .pair import write_pair_report
 
-__all__ = ["COHORT_REPORT_START", "Outcome", "most_doubtful_first", "write_cohort_report", "write_pair_report"]
+__all__ = ["COHORT_REPORT_START", "write_cohort_report", "write_pair_report"]

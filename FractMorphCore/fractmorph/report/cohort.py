@@ -9,11 +9,11 @@ from urllib.parse import quote
 
 import numpy as np
 
+from ..cohort import Outcome, most_doubtful_first
 from ..files import PathLike
 from ..registration.result import REPORT
 from ..settings import HD95_DEFINITIONS
 from .boxplots import Samples, box_plots
-from .outcomes import Outcome, most_doubtful_first
 from .page import structure_title, write_page
 
 COHORT_REPORT_START = '<!DOCTYPE html>\n<html lang="en" data-fractmorph="cohort">'

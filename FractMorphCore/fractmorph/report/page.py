@@ -10,7 +10,8 @@ from typing import Any
 
 import jinja2
 
-from ..files import PathLike, written_whole
+from ..files import PathLike
+from ..safe_writing import written_whole
 from ..version import __version__
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from .. import io
 from ..errors import InputError
-from ..files import written_whole
 from ..json_form import from_json, to_json
+from ..safe_writing import written_whole
 from .frames import FrameJob, FrameMotion, FrameRecord
 
 _FOLDER, _TRANSFORM, _RECORD = ".fractmorph_frames", "transform.h5", "record.json"

@@ -17,8 +17,8 @@ import numpy as np
 from packaging.specifiers import SpecifierSet
 
 from fractmorph.errors import FractMorphError
-from fractmorph.files import written_whole
 from fractmorph.progress import Progress
+from fractmorph.safe_writing import written_whole
 
 from .Errors import PackagesMissing, TorchMissing
 

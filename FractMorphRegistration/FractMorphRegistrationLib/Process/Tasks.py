@@ -8,7 +8,7 @@ from typing import Any
 
 import fractmorph
 from fractmorph.evaluation import Scores
-from fractmorph.evaluation.scoring import evaluate as evaluated
+from fractmorph.evaluation.evaluating import evaluate as evaluated
 from fractmorph.progress import Progress
 from fractmorph.spatial import Grid, Transform, Volume, jacobian_determinant
 

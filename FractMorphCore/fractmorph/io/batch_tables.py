@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import InputError
-from ..io.tables import read_number, read_table
+from .tables import read_number, read_table
 
 SUMMARY, SEGMENTS = "summary.csv", "segments.csv"
 _TRUE = ("true", "")

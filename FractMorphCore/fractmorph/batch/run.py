@@ -13,14 +13,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ..cohort import Outcome
 from ..errors import FileInUse, FractMorphError, InputError
-from ..files import PathLike, remove_abandoned_scratch
+from ..files import PathLike
 from ..io.cases import BadRow, Case, atlas_cases, read_case_rows
 from ..models import find_model, shipped_models
 from ..progress import CancelCallback, Progress, ProgressCallback
 from ..registration.record import read_record
 from ..registration.result import REPORT
-from ..report import Outcome
+from ..safe_writing import remove_abandoned_scratch
 from ..settings import Settings
 from .dispatch import workers
 from .fingerprint import content_digest, fingerprint
