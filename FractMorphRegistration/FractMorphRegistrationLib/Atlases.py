@@ -8,30 +8,30 @@ from typing import Any
 from fractmorph.errors import InputError
 from fractmorph.settings import SegmentSettings
 
-from .Job import Steps
-from .Loaded import loadedSegmentation, loadedVolume
+from .CheckedInputs import checkedSegmentation, checkedVolume
+from .Job import Pausable
 from .Nodes import Node
 from .Nodes.Results import allOrNothing, relate, setRecord
 from .Nodes.Segmentations import addSegmentation
-from .Nodes.Transforms import placed, toWorld
+from .Nodes.Transforms import sceneImage, toWorld
 from .Nodes.Volumes import addVolume
-from .Process.Worker import SHARED
+from .Process.WorkerClient import WORKER
 from .Registration import withModelFound
 
 
-def segment(volumeNode: Node, atlasNodes: Sequence[tuple[Node, Node]], **keywords: Any) -> Steps[Node]:
+def segment(volumeNode: Node, atlasNodes: Sequence[tuple[Node, Node]], **keywords: Any) -> Pausable[Node]:
     settings = withModelFound(SegmentSettings.of(keywords))
     if volumeNode is None or not atlasNodes or not all(image and labels for image, labels in atlasNodes):
         raise InputError("Choose a volume to label, and atlases that each have a volume and a segmentation.")
-    scan = yield from placed((yield from loadedVolume(volumeNode)), toWorld(volumeNode))
+    scan = yield from sceneImage((yield from checkedVolume(volumeNode)), toWorld(volumeNode))
     atlases = []
     for imageNode, labelsNode in atlasNodes:
-        image = yield from loadedVolume(imageNode)
-        labels = yield from loadedSegmentation(labelsNode, image.grid)
-        placedImage = yield from placed(image, toWorld(imageNode))
-        placedLabels = yield from placed(labels, toWorld(labelsNode))
+        image = yield from checkedVolume(imageNode)
+        labels = yield from checkedSegmentation(labelsNode, image.grid)
+        placedImage = yield from sceneImage(image, toWorld(imageNode))
+        placedLabels = yield from sceneImage(labels, toWorld(labelsNode))
         atlases.append((imageNode.GetName(), placedImage, placedLabels))
-    answer = yield from SHARED.call("segment", scan=scan, atlases=atlases, settings=settings)
+    answer = yield from WORKER.call("segment", scan=scan, atlases=atlases, settings=settings)
     with allOrNothing():
         result = addSegmentation(answer["labels"], f"{volumeNode.GetName()} segments")
         setRecord(result, answer["record"])

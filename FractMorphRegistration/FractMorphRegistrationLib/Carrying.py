@@ -10,27 +10,27 @@ import vtk
 from fractmorph.errors import InputError
 from fractmorph.spatial import LabelMap, Segmentation
 
-from .Job import Steps
-from .Loaded import loadedVolume
+from .CheckedInputs import checkedVolume
+from .Job import Pausable
 from .Nodes import Node
 from .Nodes.Results import allOrNothing
 from .Nodes.Segmentations import addSegmentation, readSegmentation, showAsOutlines
-from .Nodes.Transforms import fixedToMoving, placed, sampled, toWorld, worldGrid
+from .Nodes.Transforms import fixedToMoving, sampled, sceneImage, toWorld, worldGrid
 from .Nodes.Volumes import addVolume, title, volumeGrid
-from .Process.Worker import SHARED
+from .Process.WorkerClient import WORKER
 
 
-def carry(node: Node, transform: Node, reference: Node, *, to: str = "fixed") -> Steps[Node]:
+def carry(node: Node, transform: Node, reference: Node, *, to: str = "fixed") -> Pausable[Node]:
     if node is None or transform is None:
         raise InputError("Choose a transform, and a node to carry through it.")
     if to not in ("fixed", "moving"):
         raise InputError(f"'to' must be fixed or moving, not {to!r}.")
-    name, pull = f"{node.GetName()} on {to}", fixedToMoving(transform)
-    pull = pull if to == "fixed" else pull.GetInverse()
+    name, gridToSource = f"{node.GetName()} on {to}", fixedToMoving(transform)
+    gridToSource = gridToSource if to == "fixed" else gridToSource.GetInverse()
     # What is under the transform already counts from where it would show without it.
     nodeToWorld = toWorld(node, transform if to == "fixed" else None)
     if node.IsA("vtkMRMLMarkupsNode") or node.IsA("vtkMRMLModelNode"):
-        nodeToWorld.Concatenate(pull.GetInverse())
+        nodeToWorld.Concatenate(gridToSource.GetInverse())
         with allOrNothing():
             return _addMovedPoints(node, nodeToWorld, name)
     if reference is None:
@@ -39,12 +39,12 @@ def carry(node: Node, transform: Node, reference: Node, *, to: str = "fixed") ->
     if node.IsA("vtkMRMLSegmentationNode"):
         content: Any = readSegmentation(node, volumeGrid(reference))
     else:
-        content = yield from loadedVolume(node)
+        content = yield from checkedVolume(node)
         if node.IsA("vtkMRMLLabelMapVolumeNode"):
             content = LabelMap(content.array, content.grid, content.name)
-    source = yield from placed(content, nodeToWorld)
-    mapping = yield from sampled(pull, grid)
-    carried = yield from SHARED.call("pull", source=source, transform=mapping, grid=grid)
+    source = yield from sceneImage(content, nodeToWorld)
+    mapping = yield from sampled(gridToSource, grid)
+    carried = yield from WORKER.call("resample", source=source, transform=mapping, grid=grid)
     with allOrNothing():
         return addLike(node, carried, name)
 

@@ -8,28 +8,28 @@ import slicer
 
 from fractmorph.settings import TrackingSettings
 
-from .Job import Steps
+from .Job import Pausable
 from .Nodes import Node
 from .Nodes.Plots import addChart
 from .Nodes.Results import allOrNothing, relate, setRecord
 from .Nodes.Segmentations import readSegmentation, setSegmentation, showAsOutlines
-from .Nodes.Sequences import addSequence, browserFor, checkUnchanged, placedFrames
+from .Nodes.Sequences import addSequence, browserFor, checkUnchanged, sceneFrames
 from .Nodes.Tables import addTable, storable
-from .Nodes.Transforms import placed, setTransform, toWorld
+from .Nodes.Transforms import sceneImage, setTransform, toWorld
 from .Nodes.Volumes import volumeGrid
-from .Process.Worker import SHARED
+from .Process.WorkerClient import WORKER
 from .Registration import withModelFound
 
 _STRAIN_COLOURS = {"radial": "0.85 0.33 0.1", "circumferential": "0.1 0.45 0.75"}
 
 
-def track(sequence: Node, segmentation: Node = None, **keywords: Any) -> Steps[Node]:
+def track(sequence: Node, segmentation: Node = None, **keywords: Any) -> Pausable[Node]:
     settings = withModelFound(TrackingSettings.of(keywords))
-    frames, labels = (yield from placedFrames(sequence)), None
+    frames, labels = (yield from sceneFrames(sequence)), None
     if segmentation:
         grid = volumeGrid(sequence.GetNthDataNode(0))
-        labels = yield from placed(readSegmentation(segmentation, grid), toWorld(segmentation))
-    answer = yield from SHARED.call("track", frames=frames, labels=labels, settings=settings)
+        labels = yield from sceneImage(readSegmentation(segmentation, grid), toWorld(segmentation))
+    answer = yield from WORKER.call("track", frames=frames, labels=labels, settings=settings)
     checkUnchanged(sequence, len(frames))
     with allOrNothing():
         return _addResult(sequence, answer)

@@ -11,7 +11,7 @@ from fractmorph.errors import FractMorphError
 
 from .Installing import installPackages
 from .Process.Messages import atOnce
-from .Process.Worker import SHARED
+from .Process.WorkerClient import WORKER
 
 
 def main(arguments: list[str], additions: str = "") -> int:
@@ -30,7 +30,7 @@ def main(arguments: list[str], additions: str = "") -> int:
         _print(f"fractmorph: {error}\n", sys.stderr)
         return 1
     finally:
-        SHARED.stop()
+        WORKER.stop()
 
 
 def _run(arguments: list[str], scenes: bool) -> int:
@@ -38,7 +38,7 @@ def _run(arguments: list[str], scenes: bool) -> int:
     options = parser.parse_args(arguments)
     if scenes and options.command not in ("register", "batch"):
         parser.error("--scene goes with register or batch")
-    code, output, errors = atOnce(SHARED.call("run", arguments=arguments, folder=str(Path.cwd())))
+    code, output, errors = atOnce(WORKER.call("run", arguments=arguments, folder=str(Path.cwd())))
     _print(output, sys.stdout)
     _print(errors, sys.stderr)
     if scenes:

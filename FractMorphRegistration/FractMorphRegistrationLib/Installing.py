@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Generator
 
 from .Process.Packages import privateFolder
-from .Process.Worker import SHARED, Worker
+from .Process.WorkerClient import WORKER, WorkerClient
 
 
 def installPackages() -> Generator[tuple[str, float], None, list[str]]:
     # Windows cannot replace a library that a process has loaded, so no process uses the folder meanwhile.
-    SHARED.stop()
-    installer = Worker(privatePackages=False)
+    WORKER.stop()
+    installer = WorkerClient(privatePackages=False)
     try:
         return (yield from installer.call("install", folder=str(privateFolder())))
     finally:

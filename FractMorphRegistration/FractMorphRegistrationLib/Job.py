@@ -13,7 +13,7 @@ from fractmorph.progress import ProgressCallback
 
 T = TypeVar("T")
 
-Steps = Generator[tuple[str, float], None, T]
+Pausable = Generator[tuple[str, float], None, T]
 """Work that pauses often, giving its stage and the fraction done. It changes the scene only after its last pause."""
 
 _SECONDS_PER_POLL = 0.02
@@ -22,7 +22,7 @@ _SECONDS_PER_POLL = 0.02
 class Job:
     """Call `poll` until it returns true and then `result`; or just `wait`. Closing the scene cancels it."""
 
-    def __init__(self, steps: Steps[Any]) -> None:
+    def __init__(self, steps: Pausable[Any]) -> None:
         self.stage, self.fraction, self.done = "Starting", 0.0, False
         self._steps, self._scene = steps, slicer.mrmlScene
         self._value: Any = None
@@ -68,7 +68,7 @@ class Job:
         self._scene.RemoveObserver(self._observer)
 
     def _onSceneClosing(self, scene: Any, event: str) -> None:
-        from .Process.Worker import SHARED
+        from .Process.WorkerClient import WORKER
 
         self.cancel()
-        SHARED.stop()
+        WORKER.stop()

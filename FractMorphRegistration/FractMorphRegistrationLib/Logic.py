@@ -123,7 +123,7 @@ class RegistrationLogic:
         return self.startLoadDicom(path).wait()
 
     def startLoadDicom(self, path: str) -> Job:
-        from .Loaded import loadDicom
+        from .CheckedInputs import loadDicom
 
         return Job(loadDicom(path))
 
@@ -138,12 +138,12 @@ class RegistrationLogic:
 
     def startWorker(self) -> Job:
         """Load torch in the worker ahead of need. The job's result raises `PackagesMissing` if something lacks."""
-        from .Process.Worker import SHARED
+        from .Process.WorkerClient import WORKER
 
-        return Job(SHARED.call("prepare"))
+        return Job(WORKER.call("prepare"))
 
     def stopWorker(self) -> None:
         """End the worker process and free its memory. The next job starts another."""
-        from .Process.Worker import SHARED
+        from .Process.WorkerClient import WORKER
 
-        SHARED.stop()
+        WORKER.stop()

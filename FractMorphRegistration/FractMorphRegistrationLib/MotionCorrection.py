@@ -9,23 +9,23 @@ import slicer
 from fractmorph.series.measures import CHARTS
 from fractmorph.settings import MotionSettings
 
-from .Job import Steps
+from .Job import Pausable
 from .Nodes import Node
 from .Nodes.Plots import addChart
 from .Nodes.Results import allOrNothing, relate, setRecord
-from .Nodes.Sequences import addSequence, browserFor, checkUnchanged, placedFrames
+from .Nodes.Sequences import addSequence, browserFor, checkUnchanged, sceneFrames
 from .Nodes.Tables import addTable
 from .Nodes.Transforms import setTransform
 from .Nodes.Volumes import copyMeaning, setVolume
-from .Process.Worker import SHARED
+from .Process.WorkerClient import WORKER
 
 _CHART_ROLES = ("translationChart", "rotationChart", "displacementChart")
 
 
-def correctMotion(sequence: Node, **keywords: Any) -> Steps[Node]:
+def correctMotion(sequence: Node, **keywords: Any) -> Pausable[Node]:
     settings = MotionSettings.of(keywords)
-    frames = yield from placedFrames(sequence)
-    answer = yield from SHARED.call("correctMotion", frames=frames, settings=vars(settings))
+    frames = yield from sceneFrames(sequence)
+    answer = yield from WORKER.call("correctMotion", frames=frames, settings=vars(settings))
     checkUnchanged(sequence, len(frames))
     with allOrNothing():
         return _addResult(sequence, answer)

@@ -16,14 +16,14 @@ from fractmorph.settings import Settings
 from fractmorph.spatial import Grid, Transform
 
 from .Carrying import addLike
-from .Job import Steps
-from .Loaded import loadedMask, loadedSegmentation, loadedVolume
+from .CheckedInputs import checkedMask, checkedSegmentation, checkedVolume
+from .Job import Pausable
 from .Nodes import Node
 from .Nodes.Markups import readLandmarks, readROI
 from .Nodes.Results import allOrNothing, relate, related, setRecord
-from .Nodes.Transforms import addTransform, fixedToMoving, parentsOf, placed, sampled, toWorld
+from .Nodes.Transforms import addTransform, fixedToMoving, parentsOf, sampled, sceneImage, toWorld
 from .Nodes.Volumes import addVolume, title
-from .Process.Worker import SHARED
+from .Process.WorkerClient import WORKER
 from .Scoring import addTables
 from .Views import styleVerified
 
@@ -36,7 +36,9 @@ _INITIAL_MARGIN_MM = 30
 _MOST_INITIAL_SAMPLES = 1_000_000
 
 
-def register(fixed: Node, moving: Node, *, inverse: bool = False, flat: bool = False, **keywords: Any) -> Steps[Node]:
+def register(
+    fixed: Node, moving: Node, *, inverse: bool = False, flat: bool = False, **keywords: Any
+) -> Pausable[Node]:
     if fixed is None or moving is None:
         raise InputError("Choose a fixed and a moving volume.")
     nodes = {"fixed": fixed, "moving": moving} | {role: keywords.pop(role, None) for role in OPTIONAL_NODES}
@@ -46,7 +48,7 @@ def register(fixed: Node, moving: Node, *, inverse: bool = False, flat: bool = F
         notes.append(f"The moving volume is under {title(initial)} already, so that was not applied a second time.")
         nodes["initialTransform"] = None
     inputs = yield from _inputs(nodes)
-    answer = yield from SHARED.call("register", inputs=inputs, settings=settings, inverse=inverse, flat=flat)
+    answer = yield from WORKER.call("register", inputs=inputs, settings=settings, inverse=inverse, flat=flat)
     answer["record"]["notes"] += notes
     with allOrNothing():
         return addResult(nodes, answer)
@@ -59,28 +61,28 @@ def withModelFound(settings: Any) -> dict[str, Any]:
     return vars(settings)
 
 
-def _inputs(nodes: dict[str, Node]) -> Steps[dict[str, Any]]:
+def _inputs(nodes: dict[str, Node]) -> Pausable[dict[str, Any]]:
     inputs: dict[str, Any] = {}
     for side in ("fixed", "moving"):
-        volume = yield from loadedVolume(nodes[side])
-        inputs[side] = yield from placed(volume, toWorld(nodes[side]))
+        volume = yield from checkedVolume(nodes[side])
+        inputs[side] = yield from sceneImage(volume, toWorld(nodes[side]))
         if node := nodes[side + "Segmentation"]:
-            inputs[side + "_labels"] = yield from placed(
-                (yield from loadedSegmentation(node, volume.grid)), toWorld(node)
+            inputs[side + "_labels"] = yield from sceneImage(
+                (yield from checkedSegmentation(node, volume.grid)), toWorld(node)
             )
         if node := nodes[side + "Landmarks"]:
             inputs[side + "_landmarks"] = readLandmarks(node)
         if (node := nodes[side + "Mask"]) and node.IsA("vtkMRMLMarkupsROINode"):
             mask = readROI(node).mask(inputs[side].grid)
-            inputs[side + "_mask"] = yield from placed(mask, vtk.vtkGeneralTransform())
+            inputs[side + "_mask"] = yield from sceneImage(mask, vtk.vtkGeneralTransform())
         elif node:
-            inputs[side + "_mask"] = yield from placed((yield from loadedMask(node, volume.grid)), toWorld(node))
+            inputs[side + "_mask"] = yield from sceneImage((yield from checkedMask(node, volume.grid)), toWorld(node))
     if node := nodes["initialTransform"]:
         inputs["initial_transform"] = yield from _initialTransform(node, inputs["fixed"].grid)
     return inputs
 
 
-def _initialTransform(node: Node, fixed: Grid) -> Steps[Transform]:
+def _initialTransform(node: Node, fixed: Grid) -> Pausable[Transform]:
     """The result leads into it, and may lead to points beyond the fixed volume."""
     margin = np.ceil(_INITIAL_MARGIN_MM / fixed.spacing_mm).astype(int)
     return sampled(fixedToMoving(node), fixed.region(-margin, fixed.shape + 2 * margin), _MOST_INITIAL_SAMPLES)

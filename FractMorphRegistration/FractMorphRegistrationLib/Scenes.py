@@ -21,7 +21,7 @@ from . import Views
 from .Job import Job
 from .Nodes.Segmentations import addSegmentation
 from .Nodes.Volumes import addVolume
-from .Process.Worker import SHARED
+from .Process.WorkerClient import WORKER
 from .Registration import addResult
 
 _VIEWS = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
@@ -38,7 +38,7 @@ def writeScene(folder: Path) -> None:
         return
     output = OutputFolder(folder, SCENE_MANIFEST, any_of(_SCENE))
     output.check()
-    answer = Job(SHARED.call("readResult", folder=str(folder))).wait()
+    answer = Job(WORKER.call("readResult", folder=str(folder))).wait()
     if answer is None:
         return
     slicer.mrmlScene.Clear()

@@ -10,16 +10,16 @@ from fractmorph.evaluation import LandmarkScores, Scores
 from fractmorph.evaluation.evaluating import both_or_neither, score_landmarks
 from fractmorph.spatial import Grid
 
-from .Job import Steps
-from .Loaded import loadedSegmentation
+from .CheckedInputs import checkedSegmentation
+from .Job import Pausable
 from .Nodes import Node
 from .Nodes.Geometry import mapPoints
 from .Nodes.Markups import readLandmarks
 from .Nodes.Results import allOrNothing, registrationRecord, relate, related
 from .Nodes.Tables import addLandmarkTable, addScoreTable
-from .Nodes.Transforms import fixedToMoving, placed, sampled, toWorld, worldGrid
+from .Nodes.Transforms import fixedToMoving, sampled, sceneImage, toWorld, worldGrid
 from .Nodes.Volumes import addVolume, volumeGrid
-from .Process.Worker import SHARED
+from .Process.WorkerClient import WORKER
 from .Views import styleJacobian
 
 
@@ -32,7 +32,7 @@ def evaluate(
     fixedLandmarks: Node = None,
     movingLandmarks: Node = None,
     hd95: str = "larger",
-) -> Steps[Node]:
+) -> Pausable[Node]:
     both_or_neither(fixedSegmentation, movingSegmentation, "segmentations")
     both_or_neither(fixedLandmarks, movingLandmarks, "landmarks")
     grid, labels = shownGrid(fixed), []
@@ -40,10 +40,10 @@ def evaluate(
     if fixedSegmentation:
         # Users put the moving side under a transform to look at it. That must not count twice.
         for node, below in ((fixedSegmentation, None), (movingSegmentation, transform)):
-            segmentation = yield from loadedSegmentation(node, volumeGrid(fixed))
-            labels.append((yield from placed(segmentation, toWorld(node, below))))
+            segmentation = yield from checkedSegmentation(node, volumeGrid(fixed))
+            labels.append((yield from sceneImage(segmentation, toWorld(node, below))))
     mapping = yield from sampled(fixedToMoving(transform), grid)
-    scores = yield from SHARED.call("evaluate", labels=labels, transform=mapping, grid=grid, hd95=hd95)
+    scores = yield from WORKER.call("evaluate", labels=labels, transform=mapping, grid=grid, hd95=hd95)
     scores = replace(
         scores,
         landmarks=landmarks,
@@ -57,10 +57,10 @@ def evaluate(
     return next(iter(tables.values()))
 
 
-def jacobian(transform: Node, fixed: Node) -> Steps[Node]:
+def jacobian(transform: Node, fixed: Node) -> Pausable[Node]:
     grid = shownGrid(fixed)
     mapping = yield from sampled(fixedToMoving(transform), grid)
-    determinant = yield from SHARED.call("jacobian", transform=mapping, grid=grid)
+    determinant = yield from WORKER.call("jacobian", transform=mapping, grid=grid)
     with allOrNothing():
         node = addVolume(determinant, f"{transform.GetName()} Jacobian")
         styleJacobian(node)

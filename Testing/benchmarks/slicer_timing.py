@@ -28,7 +28,7 @@ def clickToResult(widget, button):
     """Seconds in all, those added to a registration, and the longest time between two turns of the event loop."""
     ui, turns = widget.ui, [time.perf_counter()]
     getattr(ui, button).click()
-    application.processEventsUntil(lambda: turns.append(time.perf_counter()) or not widget.panel.runner.busy)
+    application.processEventsUntil(lambda: turns.append(time.perf_counter()) or not widget.panel.progress.busy)
     if ui.statusLabel.styleSheet:
         sys.exit(ui.statusLabel.text)
     record = widget.logic.recordOf(ui.transformSelector.currentNode())
@@ -38,7 +38,7 @@ def clickToResult(widget, button):
 
 def secondsToCancel(widget, percent):
     widget.ui.registerButton.click()
-    application.processEventsUntil(lambda: widget.ui.progressBar.value >= percent or not widget.panel.runner.busy)
+    application.processEventsUntil(lambda: widget.ui.progressBar.value >= percent or not widget.panel.progress.busy)
     started = time.perf_counter()
     widget.ui.cancelButton.click()
     return time.perf_counter() - started

@@ -119,4 +119,4 @@ def press(widget, button):
     """Click a button, and wait for the job that it starts."""
     assert button.enabled
     button.click()
-    return processEventsUntil(lambda: not widget.panel.runner.busy)
+    return processEventsUntil(lambda: not widget.panel.progress.busy)

@@ -9,8 +9,8 @@ from dicom_objects import write_ct, write_dose, write_enhanced
 from dicom_studies import DOSE_GRID, NAMES, assert_is_planned_dose, planned_gray, write_studies
 from fractmorph import InputError, io
 from fractmorph.spatial import Volume
+from FractMorphRegistrationLib.CheckedInputs import checkedVolume
 from FractMorphRegistrationLib.Job import Job
-from FractMorphRegistrationLib.Loaded import loadedVolume
 from FractMorphRegistrationLib.Nodes.Volumes import readVolume
 from phantoms import oblique_grid, phantom
 
@@ -67,6 +67,6 @@ def test_a_missing_slice_that_slicer_evens_out_is_refused_and_the_remedy_works(l
 def test_microns_that_slicer_takes_for_millimetres_are_noted(tmp_path):
     io.write_image(SCAN, path := tmp_path / "a.nrrd")
     path.write_bytes(path.read_bytes().replace(b"space origin", b'space units: "um" "um" "um"\nspace origin', 1))
-    volume = Job(loadedVolume(loadedBySlicer(path))).wait()
+    volume = Job(checkedVolume(loadedBySlicer(path))).wait()
     assert volume.grid.matches(SCAN.grid)
     assert "takes the um of 'loaded" in volume.notes[0]

@@ -134,7 +134,7 @@ def test_cancel_leaves_the_scene_as_it_was(widget, ui):
 def test_closing_the_scene_mid_run_resets_the_panel(widget, ui):
     ui.registerButton.click()
     slicer.mrmlScene.Clear()
-    processEventsUntil(lambda: not widget.panel.runner.busy)
+    processEventsUntil(lambda: not widget.panel.progress.busy)
     assert ui.statusLabel.text == "Cancelled."
     assert not slicer.mrmlScene.GetFirstNodeByName("moving to fixed")
 

@@ -12,7 +12,7 @@ import pytest
 from fractmorph import Cancelled, FractMorphError
 from FractMorphRegistrationLib.Process import Messages
 from FractMorphRegistrationLib.Process.Errors import TorchMissing
-from FractMorphRegistrationLib.Process.Worker import SHARED, Worker
+from FractMorphRegistrationLib.Process.WorkerClient import WORKER, WorkerClient
 from phantoms import phantom
 
 from . import mrml, processes
@@ -49,10 +49,10 @@ def test_jobs_take_turns_on_one_warm_process(logic, pair):
     waiting = logic.startWorker()
     waiting.poll()
     logic.register(pair.fixed, pair.moving, transform="rigid")
-    process = SHARED.process
+    process = WORKER.process
     waiting.wait()
     type(logic)().register(pair.fixed, pair.moving, transform="rigid")
-    assert SHARED.process is process
+    assert WORKER.process is process
 
 
 def test_a_cancelled_job_adds_nothing_and_does_not_answer_the_next(logic, pair):
@@ -75,14 +75,14 @@ def test_a_fault_while_adding_the_nodes_removes_them_again(logic, pair, monkeypa
 def test_a_killed_worker_is_reported_then_replaced_and_closing_the_scene_ends_it(
     logic, pair, scene, tmp_path, monkeypatch
 ):
-    SHARED.stop()
+    WORKER.stop()
     monkeypatch.setenv("PATH", processes.launcherPath(tmp_path))
     job = underWay(logic, pair)
-    psutil.Process(SHARED.process.pid).children()[0].kill()
+    psutil.Process(WORKER.process.pid).children()[0].kill()
     with pytest.raises(FractMorphError, match="worker process stopped: it may have run out of memory"):
         job.wait()
     job = underWay(logic, pair)
-    launcher = psutil.Process(SHARED.process.pid)
+    launcher = psutil.Process(WORKER.process.pid)
     (python,) = launcher.children()
     scene.Clear()
     assert job.done
@@ -116,7 +116,7 @@ input()
 def test_broken_torch_is_named_with_its_fault(tmp_path, monkeypatch):
     (tmp_path / "torch.py").write_text("raise OSError('DLL load failed')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    worker = Worker()
+    worker = WorkerClient()
     with pytest.raises(TorchMissing, match=r"does not work \(DLL load failed\)"):
         Messages.atOnce(worker.call("prepare"))
     worker.stop()
@@ -126,7 +126,7 @@ def test_cancel_ends_a_worker_that_does_not_listen(tmp_path, monkeypatch):
     (tmp_path / "torch.py").write_text("import threading; threading.Event().wait()")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setenv("PATH", processes.launcherPath(tmp_path))
-    worker = Worker()
+    worker = WorkerClient()
     steps = worker.call("prepare")
     next(stage for stage, _ in steps if stage == "Loading PyTorch")
     (python,) = psutil.Process(worker.process.pid).children()

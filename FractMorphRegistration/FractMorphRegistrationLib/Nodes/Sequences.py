@@ -10,14 +10,14 @@ import vtk
 
 from fractmorph.errors import InputError
 
-from ..Job import Steps
-from ..Process.Placed import Placed
+from ..Job import Pausable
+from ..Process.SceneImage import SceneImage
 from . import Node
-from .Transforms import placed, toWorld
+from .Transforms import sceneImage, toWorld
 from .Volumes import readVolume, title
 
 
-def placedFrames(sequence: Node) -> Steps[list[Placed]]:
+def sceneFrames(sequence: Node) -> Pausable[list[SceneImage]]:
     """The volumes of a sequence, where its browser shows them."""
     if sequence is None or not sequence.IsA("vtkMRMLSequenceNode") or sequence.GetNumberOfDataNodes() < 2:
         raise InputError("Choose a sequence of volumes. Load a 4D file as a volume sequence to get one.")
@@ -26,7 +26,7 @@ def placedFrames(sequence: Node) -> Steps[list[Placed]]:
     proxy = browser and browser.GetProxyNode(sequence)
     frames = []
     for volume in volumes:
-        frames.append((yield from placed(volume, toWorld(proxy) if proxy else vtk.vtkGeneralTransform())))
+        frames.append((yield from sceneImage(volume, toWorld(proxy) if proxy else vtk.vtkGeneralTransform())))
     return frames
 
 

@@ -13,8 +13,8 @@ from scipy.linalg import polar
 from fractmorph.spatial import LPS_TO_RAS, Affine, DisplacementField, Grid, Segmentation, Transform
 from fractmorph.spatial.grid import apply_matrix
 
-from ..Job import Steps
-from ..Process.Placed import Placed
+from ..Job import Pausable
+from ..Process.SceneImage import SceneImage
 from . import Node
 from .Fields import exactField, gridTransform
 from .Geometry import covering, fittedMatrix, lattice, linearMatrix, mapPoints
@@ -47,7 +47,7 @@ def fixedToMoving(transformNode: Node) -> Any:
     return chain
 
 
-def sampled(transform: Any, grid: Grid, mostSamples: int = _MOST_SAMPLES) -> Steps[Transform]:
+def sampled(transform: Any, grid: Grid, mostSamples: int = _MOST_SAMPLES) -> Pausable[Transform]:
     """Any VTK transform as the core's, exact at a grid's voxels, unless the grid is too large to sample them all.
 
     Slicer evaluates it, so that splines, inverses and cubic interpolation mean just what the views show.
@@ -96,15 +96,15 @@ def worldGrid(grid: Grid, contentToWorld: Any) -> tuple[Grid, bool]:
     return covering(Grid.centred(grid.shape, polar(moved.directions)[0] * moved.spacing_mm, moved.centre), shown), False
 
 
-def placed(content: Any, contentToWorld: Any) -> Steps[Placed]:
+def sceneImage(content: Any, contentToWorld: Any) -> Pausable[SceneImage]:
     """A volume, label map or segmentation in a node's own coordinates, as it shows through a VTK transform."""
     grid, sameVoxels = worldGrid(content.grid, contentToWorld)
     if not sameVoxels:
-        return Placed(content, grid, (yield from sampled(contentToWorld.GetInverse(), grid)))
+        return SceneImage(content, grid, (yield from sampled(contentToWorld.GetInverse(), grid)))
     if isinstance(content, Segmentation):
         content = replace(content, layers=tuple(replace(layer, grid=grid) for layer in content.layers))
-        return Placed(content, grid, Transform())
-    return Placed(replace(content, grid=grid), grid, Transform())
+        return SceneImage(content, grid, Transform())
+    return SceneImage(replace(content, grid=grid), grid, Transform())
 
 
 def setTransform(node: Node, transform: Transform) -> None:

@@ -13,7 +13,7 @@ from ..Nodes import Node
 from ..Nodes.Results import recordOf, related
 from .Form import Form
 from .ModelChooser import ModelChooser
-from .Runner import Runner
+from .ProgressSection import ProgressSection
 from .SettingsRows import SettingsRows
 
 _COUNT = "atlasCount"
@@ -22,17 +22,17 @@ _COUNT = "atlasCount"
 class AtlasSection:
     """The list of atlases lives in the parameter node, and so is saved with the scene."""
 
-    def __init__(self, ui: Any, logic: Any, form: Form, runner: Runner, models: ModelChooser) -> None:
-        self._ui, self._logic, self._form, self._runner, self._models = ui, logic, form, runner, models
+    def __init__(self, ui: Any, logic: Any, form: Form, progress: ProgressSection, models: ModelChooser) -> None:
+        self._ui, self._logic, self._form, self._progress, self._models = ui, logic, form, progress, models
         for name in ("unlabelled", "atlasVolume", "atlasSegmentation"):
             form.addSelector(name, getattr(ui, f"{name}Selector"))
         options = [option for option in SegmentSettings.options() if option.name != "model"]
         self._settings = SettingsRows(options, ui.atlasForm.layout(), form, "atlas_")
         ui.addAtlasButton.connect("clicked()", self._add)
         ui.clearAtlasesButton.connect("clicked()", lambda: self._store([]))
-        ui.segmentButton.connect("clicked()", lambda: runner.run(self._start, self._show))
+        ui.segmentButton.connect("clicked()", lambda: progress.run(self._start, self._show))
         form.listeners.append(self._update)
-        runner.listeners.append(self._update)
+        progress.listeners.append(self._update)
 
     def _atlases(self) -> list[tuple[Node, Node]]:
         """An atlas leaves the list when either of its nodes is deleted."""
@@ -61,7 +61,7 @@ class AtlasSection:
         ui.atlasListLabel.text = "\n".join(names) or "No atlases yet."
         ui.addAtlasButton.enabled = bool(form["atlasVolume"] and form["atlasSegmentation"])
         ui.clearAtlasesButton.enabled = bool(atlases)
-        ui.segmentButton.enabled = bool(form["unlabelled"] and atlases) and not self._runner.busy
+        ui.segmentButton.enabled = bool(form["unlabelled"] and atlases) and not self._progress.busy
 
     def _start(self) -> Job:
         settings = self._settings.values() | {"model": self._models.model()}
@@ -71,4 +71,4 @@ class AtlasSection:
         slicer.util.setSliceViewerLayers(background=related(result, "fixed"), foreground=None, fit=True)
         record = recordOf(result)
         lines = [*record["warnings"], *record["remarks"], *record["notes"]]
-        self._runner.say("\n".join(lines), fault=bool(record["warnings"]))
+        self._progress.say("\n".join(lines), fault=bool(record["warnings"]))

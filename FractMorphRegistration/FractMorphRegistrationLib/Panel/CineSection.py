@@ -14,24 +14,26 @@ from ..Nodes import Node
 from ..Nodes.Results import recordOf, related
 from .Form import Form
 from .ModelChooser import ModelChooser
-from .Runner import Runner
+from .ProgressSection import ProgressSection
 from .SettingsRows import SettingsRows
 
 
 class CineSection:
-    def __init__(self, ui: Any, logic: RegistrationLogic, form: Form, runner: Runner, models: ModelChooser) -> None:
-        self._ui, self._logic, self._form, self._runner, self._models = ui, logic, form, runner, models
+    def __init__(
+        self, ui: Any, logic: RegistrationLogic, form: Form, progress: ProgressSection, models: ModelChooser
+    ) -> None:
+        self._ui, self._logic, self._form, self._progress, self._models = ui, logic, form, progress, models
         for name in ("sequence", "cineSegmentation"):
             form.addSelector(name, getattr(ui, f"{name}Selector"))
         options = [option for option in TrackingSettings.options() if option.name != "model"]
         self._settings = SettingsRows(options, ui.cineForm.layout(), form, "cine_")
-        ui.trackButton.connect("clicked()", lambda: runner.run(self._start, self._show))
+        ui.trackButton.connect("clicked()", lambda: progress.run(self._start, self._show))
         form.listeners.append(self._update)
-        runner.listeners.append(self._update)
+        progress.listeners.append(self._update)
 
     def _update(self) -> None:
         sequence = self._form["sequence"]
-        self._ui.trackButton.enabled = bool(sequence) and not self._runner.busy
+        self._ui.trackButton.enabled = bool(sequence) and not self._progress.busy
         sequences = slicer.util.getNodesByClass("vtkMRMLSequenceNode")
         results = [node for node in sequences if sequence and related(node, "volumes") is sequence]
         record = recordOf(results[-1] if results else None)

@@ -9,21 +9,21 @@ import slicer
 from ..Job import Job
 from ..Logic import RegistrationLogic
 from ..Nodes import Node
-from .Runner import Runner
+from .ProgressSection import ProgressSection
 
 
 class DicomSection:
     """Its path is not saved with the scene, as it can hold a patient's name."""
 
-    def __init__(self, ui: Any, logic: RegistrationLogic, runner: Runner) -> None:
-        self._ui, self._logic, self._runner = ui, logic, runner
+    def __init__(self, ui: Any, logic: RegistrationLogic, progress: ProgressSection) -> None:
+        self._ui, self._logic, self._progress = ui, logic, progress
         ui.dicomPathEdit.connect("currentPathChanged(QString)", self._update)
-        ui.loadDicomButton.connect("clicked()", lambda: runner.run(self._start, self._show))
-        runner.listeners.append(self._update)
+        ui.loadDicomButton.connect("clicked()", lambda: progress.run(self._start, self._show))
+        progress.listeners.append(self._update)
         self._update()
 
     def _update(self, *signal: Any) -> None:
-        self._ui.loadDicomButton.enabled = bool(self._ui.dicomPathEdit.currentPath) and not self._runner.busy
+        self._ui.loadDicomButton.enabled = bool(self._ui.dicomPathEdit.currentPath) and not self._progress.busy
 
     def _start(self) -> Job:
         return self._logic.startLoadDicom(self._ui.dicomPathEdit.currentPath)
@@ -32,4 +32,4 @@ class DicomSection:
         if nodes[0].IsA("vtkMRMLScalarVolumeNode"):
             slicer.util.setSliceViewerLayers(background=nodes[0], fit=True)
         notes = filter(None, (node.GetDescription() for node in nodes))
-        self._runner.say(" ".join([f"Loaded {', '.join(node.GetName() for node in nodes)}.", *notes]))
+        self._progress.say(" ".join([f"Loaded {', '.join(node.GetName() for node in nodes)}.", *notes]))

@@ -13,22 +13,22 @@ from ..Logic import RegistrationLogic
 from ..Nodes import Node
 from ..Nodes.Results import recordOf, related
 from .Form import Form
-from .Runner import Runner
+from .ProgressSection import ProgressSection
 from .SettingsRows import SettingsRows
 
 
 class MotionSection:
-    def __init__(self, ui: Any, logic: RegistrationLogic, form: Form, runner: Runner) -> None:
-        self._ui, self._logic, self._form, self._runner = ui, logic, form, runner
+    def __init__(self, ui: Any, logic: RegistrationLogic, form: Form, progress: ProgressSection) -> None:
+        self._ui, self._logic, self._form, self._progress = ui, logic, form, progress
         form.addSelector("motionSequence", ui.motionSequenceSelector)
         self._settings = SettingsRows(MotionSettings.options(), ui.motionForm.layout(), form, "motion_")
-        ui.correctMotionButton.connect("clicked()", lambda: runner.run(self._start, self._show))
+        ui.correctMotionButton.connect("clicked()", lambda: progress.run(self._start, self._show))
         form.listeners.append(self._update)
-        runner.listeners.append(self._update)
+        progress.listeners.append(self._update)
 
     def _update(self) -> None:
         sequence = self._form["motionSequence"]
-        self._ui.correctMotionButton.enabled = bool(sequence) and not self._runner.busy
+        self._ui.correctMotionButton.enabled = bool(sequence) and not self._progress.busy
         sequences = slicer.util.getNodesByClass("vtkMRMLSequenceNode")
         results = [node for node in sequences if sequence and related(node, "uncorrected") is sequence]
         record = recordOf(results[-1] if results else None)

@@ -13,9 +13,9 @@ from .DicomSection import DicomSection
 from .Form import Form
 from .ModelChooser import ModelChooser
 from .MotionSection import MotionSection
+from .ProgressSection import ProgressSection
 from .RegisterSection import RegisterSection
 from .ResultSection import ResultSection
-from .Runner import Runner
 from .SetupBanner import SetupBanner
 
 
@@ -25,17 +25,17 @@ class Panel:
         self.widget = slicer.util.loadUI(uiPath)
         ui = slicer.util.childWidgetVariables(self.widget)
         ui.tableSelector.addAttribute("vtkMRMLTableNode", REMARKS)
-        self.form, self.runner = Form(logic.getParameterNode), Runner(ui)
-        self.banner = SetupBanner(self.widget, ui, logic, self.runner)
+        self.form, self.progress = Form(logic.getParameterNode), ProgressSection(ui)
+        self.banner = SetupBanner(self.widget, ui, logic, self.progress)
         models = ModelChooser(ui, self.form)
         # Qt's connections do not keep the sections alive.
         self._sections = (
-            DicomSection(ui, logic, self.runner),
-            RegisterSection(ui, logic, self.form, self.runner, models),
-            ResultSection(ui, logic, self.form, self.runner),
-            MotionSection(ui, logic, self.form, self.runner),
-            AtlasSection(ui, logic, self.form, self.runner, models),
-            CineSection(ui, logic, self.form, self.runner, models),
+            DicomSection(ui, logic, self.progress),
+            RegisterSection(ui, logic, self.form, self.progress, models),
+            ResultSection(ui, logic, self.form, self.progress),
+            MotionSection(ui, logic, self.form, self.progress),
+            AtlasSection(ui, logic, self.form, self.progress, models),
+            CineSection(ui, logic, self.form, self.progress, models),
         )
         # Again, now that the settings have their widgets.
         self.ui = slicer.util.childWidgetVariables(self.widget)
@@ -43,4 +43,4 @@ class Panel:
 
     def close(self) -> None:
         self.form.stop()
-        self.runner.stop()
+        self.progress.stop()

@@ -16,7 +16,7 @@ from ..Nodes import Node
 from ..Nodes.Results import registrationRecord, related
 from ..Nodes.Tables import columnsOf, remarksOf, saveTable
 from .Form import Form
-from .Runner import Runner
+from .ProgressSection import ProgressSection
 
 _SCORED = ("fixedSegmentation", "movingSegmentation", "fixedLandmarks", "movingLandmarks")
 _HIDDEN_COLUMNS = ("Mean distance", "Fixed volume", "Moving volume", "Warped volume", "HD95 definition")
@@ -24,26 +24,26 @@ _MOST_ROWS_AT_ONCE = 10
 
 
 class ResultSection:
-    def __init__(self, ui: Any, logic: RegistrationLogic, form: Form, runner: Runner) -> None:
-        self._ui, self._logic, self._form, self._runner = ui, logic, form, runner
+    def __init__(self, ui: Any, logic: RegistrationLogic, form: Form, progress: ProgressSection) -> None:
+        self._ui, self._logic, self._form, self._progress = ui, logic, form, progress
         for name in ("transform", "table", "carried"):
             form.addSelector(name, getattr(ui, f"{name}Selector"))
         for view in Views.VIEWS:
             getattr(ui, f"{view}Button").connect("clicked()", lambda *checked, view=view: self._view(view))
         ui.gridCheckBox.connect("clicked(bool)", lambda visible: Views.showGrid(form["transform"], visible))
-        ui.scoreButton.connect("clicked()", lambda: runner.run(self._startScoring, ui.tableSelector.setCurrentNode))
+        ui.scoreButton.connect("clicked()", lambda: progress.run(self._startScoring, ui.tableSelector.setCurrentNode))
         ui.saveButton.connect("clicked()", self._save)
         ui.carryToFixedButton.connect("clicked()", lambda: self._carry("fixed"))
         ui.carryToMovingButton.connect("clicked()", lambda: self._carry("moving"))
         ui.transformSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._followTransform)
         form.listeners.append(self._update)
-        runner.listeners.append(self._update)
+        progress.listeners.append(self._update)
 
     def _followTransform(self, transform: Node) -> None:
         self._ui.tableSelector.setCurrentNode(related(transform, "scores") or related(transform, "landmarkErrors"))
 
     def _update(self) -> None:
-        ui, transform, idle = self._ui, self._form["transform"], not self._runner.busy
+        ui, transform, idle = self._ui, self._form["transform"], not self._progress.busy
         record, shown = registrationRecord(transform), Views.shownView(transform)
         for view in Views.VIEWS:
             button = getattr(ui, f"{view}Button")
@@ -91,7 +91,7 @@ class ResultSection:
     def _view(self, view: str) -> None:
         transform = self._form["transform"]
         if view == "jacobian" and not related(transform, "jacobian"):
-            self._runner.run(
+            self._progress.run(
                 lambda: self._logic.startJacobian(transform, self._volume("fixed")),
                 lambda _: self._show(transform, view),
             )
@@ -112,18 +112,18 @@ class ResultSection:
         return self._logic.startEvaluate(transformNode=transform, fixedNode=self._volume("fixed"), hd95=hd95, **nodes)
 
     def _carry(self, to: str) -> None:
-        self._runner.run(
+        self._progress.run(
             lambda: self._logic.startCarry(self._form["carried"], self._form["transform"], self._volume(to), to=to),
-            lambda node: self._runner.say(f"Created '{node.GetName()}'."),
+            lambda node: self._progress.say(f"Created '{node.GetName()}'."),
         )
 
     def _save(self) -> None:
         if path := qt.QFileDialog.getSaveFileName(self._ui.saveButton, "Save the table", "scores.csv", "CSV (*.csv)"):
             try:
                 saveTable(self._form["table"], Path(path))
-                self._runner.say(f"Saved {path}.")
+                self._progress.say(f"Saved {path}.")
             except OSError as error:
-                self._runner.say(str(error), fault=True)
+                self._progress.say(str(error), fault=True)
 
 
 def _processor(record: Record) -> str:

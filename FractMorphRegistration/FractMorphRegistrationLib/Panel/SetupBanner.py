@@ -12,21 +12,21 @@ import slicer
 from ..Logic import RegistrationLogic
 from ..Process.Errors import PackagesMissing, TorchMissing
 from ..Process.Packages import TORCH_IS_PRIVATE, TORCH_VERSIONS, privateFolder
-from .Runner import Runner
+from .ProgressSection import ProgressSection
 
 
 class SetupBanner:
-    def __init__(self, panel: Any, ui: Any, logic: RegistrationLogic, runner: Runner) -> None:
-        self._panel, self._ui, self._logic, self._runner = panel, ui, logic, runner
+    def __init__(self, panel: Any, ui: Any, logic: RegistrationLogic, progress: ProgressSection) -> None:
+        self._panel, self._ui, self._logic, self._progress = panel, ui, logic, progress
         self._needsTorch = False
         ui.setupBanner.visible = False
         ui.installButton.connect("clicked()", self._install)
-        runner.onMissing = self._show
-        runner.listeners.append(lambda: ui.installButton.setEnabled(not runner.busy))
+        progress.onMissing = self._show
+        progress.listeners.append(lambda: ui.installButton.setEnabled(not progress.busy))
 
     def check(self) -> None:
         """Also warms the worker up, while the user is still choosing volumes."""
-        self._runner.run(self._logic.startWorker, lambda _: self._ui.setupBanner.hide(), quietly=True)
+        self._progress.run(self._logic.startWorker, lambda _: self._ui.setupBanner.hide(), quietly=True)
 
     def _show(self, error: PackagesMissing) -> None:
         self._needsTorch = isinstance(error, TorchMissing) and not TORCH_IS_PRIVATE
@@ -43,7 +43,7 @@ class SetupBanner:
             "Slicer's own packages are left alone."
         )
         if slicer.util.confirmOkCancelDisplay(question):
-            self._runner.run(self._logic.startInstallPackages, lambda _: self.check())
+            self._progress.run(self._logic.startInstallPackages, lambda _: self.check())
         else:
             self.check()
 
@@ -74,9 +74,9 @@ class SetupBanner:
     def _panelDisabled(self) -> Iterator[None]:
         """Slicer goes on handling clicks while pip runs, so Install and Register could be pressed meanwhile."""
         self._panel.enabled = False
-        self._runner.say("Installing PyTorch. The Python console shows the progress.")
+        self._progress.say("Installing PyTorch. The Python console shows the progress.")
         try:
             yield
         finally:
             self._panel.enabled = True
-            self._runner.say("")
+            self._progress.say("")

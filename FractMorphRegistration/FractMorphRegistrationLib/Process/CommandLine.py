@@ -24,7 +24,7 @@ def run(progress: Progress, arguments: list[str], folder: str) -> tuple[int, str
 
 
 def readResult(progress: Progress, folder: str) -> dict[str, Any] | None:
-    """A saved result as `Tasks.register` would have answered, with its inputs. None if the folder holds none."""
+    """A saved result as `WorkerFunctions.register` would have answered, with its inputs; or None if there is none."""
     from fractmorph.registration.record import read_record
     from fractmorph.registration.result import Result
 

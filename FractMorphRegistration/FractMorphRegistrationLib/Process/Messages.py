@@ -14,11 +14,13 @@ import numpy as np
 
 from fractmorph import evaluation, spatial
 
-from .Placed import Placed
+from .SceneImage import SceneImage
 
 _PIECE_BYTES = 1 << 20
 _CLASSES = {name: getattr(module, name) for module in (spatial, evaluation) for name in module.__all__}
-_CLASSES = {name: kind for name, kind in _CLASSES.items() if dataclasses.is_dataclass(kind)} | {"Placed": Placed}
+_CLASSES = {name: kind for name, kind in _CLASSES.items() if dataclasses.is_dataclass(kind)} | {
+    "SceneImage": SceneImage
+}
 
 
 def sending(connection: Any, message: Any) -> Iterator[None]:

@@ -21,9 +21,9 @@ def main() -> None:
     unclaimed.cancel()
     # In place of this script's folder. The private packages come first, as macOS needs their older numpy.
     sys.path[:1] = [*packages, str(Path(__file__).resolve().parents[2])]
-    from FractMorphRegistrationLib.Process.Server import Server
+    from FractMorphRegistrationLib.Process.WorkerLoop import WorkerLoop
 
-    Server(connection).serve()
+    WorkerLoop(connection).serve()
 
 
 if __name__ == "__main__":

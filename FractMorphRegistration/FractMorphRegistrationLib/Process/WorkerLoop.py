@@ -13,12 +13,12 @@ from fractmorph.errors import FractMorphError
 from fractmorph.progress import Progress
 
 from . import Messages
-from .Tasks import TASKS
+from .WorkerFunctions import FUNCTIONS
 
 _SECONDS_TO_TIDY_UP = 0.4
 
 
-class Server:
+class WorkerLoop:
     def __init__(self, connection: Any) -> None:
         self._connection = connection
         self._requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
@@ -58,7 +58,7 @@ class Server:
         progress = Progress(lambda *state: self._send({"progress": state}), self._cancelled.is_set)
         try:
             with self._working:
-                return {"answer": TASKS[request["task"]](progress, **request["arguments"])}
+                return {"answer": FUNCTIONS[request["task"]](progress, **request["arguments"])}
         except FractMorphError as error:
             return {"error": str(error), "kind": type(error).__name__}
         except MemoryError:

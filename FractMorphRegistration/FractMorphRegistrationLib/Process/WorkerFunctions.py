@@ -12,8 +12,8 @@ from fractmorph.evaluation.evaluating import evaluate as evaluated
 from fractmorph.progress import Progress
 from fractmorph.spatial import Grid, Transform, Volume, jacobian_determinant
 
-from . import CommandLine, Origins, Packages
-from .Placed import Placed
+from . import CommandLine, FileChecks, Packages
+from .SceneImage import SceneImage
 
 
 def prepare(progress: Progress) -> None:
@@ -28,7 +28,7 @@ def register(
 ) -> dict[str, Any]:
     """`inputs` has the keywords of `fractmorph.register`."""
     prepare(progress.part(0, 0))
-    given = {key: value.inWorld() if isinstance(value, Placed) else value for key, value in inputs.items()}
+    given = {key: value.inWorld() if isinstance(value, SceneImage) else value for key, value in inputs.items()}
     solving = progress.part(0, 0.75 if inverse else 0.9)
     result = fractmorph.register(
         **given,
@@ -43,10 +43,10 @@ def register(
         opposite = transform.inverse(progress.part(0.75, 0.9, "Inverting"))
         answer["inverse"] = _flattened(opposite, moving.grid if flat else None)
     progress.part(0.9, 0.95, "Warping").report(0)
-    answer["warped"] = moving.pulled(transform, fixed.grid)
+    answer["warped"] = moving.resampled(transform, fixed.grid)
     if labels:
         bent = labels.worldToContent.steps
-        answer["warpedLabels"] = labels.pulled(transform, fixed.grid) if bent else result.warped_labels
+        answer["warpedLabels"] = labels.resampled(transform, fixed.grid) if bent else result.warped_labels
     progress.part(0.95, 1, "Scoring").report(0)
     scored = "fixed_labels" in inputs or "fixed_landmarks" in inputs
     answer["record"] = (result.record if scored else result.record_with(Scores())).to_json()
@@ -57,7 +57,9 @@ def _flattened(transform: Transform, flatOn: Grid | None) -> Transform:
     return Transform((transform.flattened(flatOn),)) if flatOn else transform
 
 
-def track(progress: Progress, frames: list[Placed], labels: Placed | None, settings: dict[str, Any]) -> dict[str, Any]:
+def track(
+    progress: Progress, frames: list[SceneImage], labels: SceneImage | None, settings: dict[str, Any]
+) -> dict[str, Any]:
     prepare(progress.part(0, 0))
     tracking = fractmorph.track(
         [frame.inWorld() for frame in frames],
@@ -84,7 +86,7 @@ def track(progress: Progress, frames: list[Placed], labels: Placed | None, setti
     }
 
 
-def correctMotion(progress: Progress, frames: list[Placed], settings: dict[str, Any]) -> dict[str, Any]:
+def correctMotion(progress: Progress, frames: list[SceneImage], settings: dict[str, Any]) -> dict[str, Any]:
     prepare(progress.part(0, 0))
     correction = fractmorph.motion_correct(
         [frame.inWorld() for frame in frames],
@@ -105,7 +107,7 @@ def correctMotion(progress: Progress, frames: list[Placed], settings: dict[str, 
 
 
 def segment(
-    progress: Progress, scan: Placed, atlases: list[tuple[str, Placed, Placed]], settings: dict[str, Any]
+    progress: Progress, scan: SceneImage, atlases: list[tuple[str, SceneImage, SceneImage]], settings: dict[str, Any]
 ) -> dict[str, Any]:
     """Each atlas is a name, an image and its labels."""
     prepare(progress.part(0, 0))
@@ -126,7 +128,7 @@ def segment(
     return {"labels": labelling.labels, "agreement": labelling.agreement, "record": {"settings": settings} | findings}
 
 
-def evaluate(progress: Progress, labels: list[Placed], transform: Transform, grid: Grid, hd95: str) -> Scores:
+def evaluate(progress: Progress, labels: list[SceneImage], transform: Transform, grid: Grid, hd95: str) -> Scores:
     """`labels` is the fixed and the moving ones, or empty for folds alone."""
     progress.part(0, 1, "Scoring").report(0)
     fixed, moving = [side.inWorld() for side in labels] or (None, None)
@@ -138,20 +140,20 @@ def jacobian(progress: Progress, transform: Transform, grid: Grid) -> Volume:
     return jacobian_determinant(transform, grid)
 
 
-def pull(progress: Progress, source: Placed, transform: Transform, grid: Grid) -> Any:
+def resample(progress: Progress, source: SceneImage, transform: Transform, grid: Grid) -> Any:
     progress.part(0, 1, "Warping").report(0)
-    return source.pulled(transform, grid)
+    return source.resampled(transform, grid)
 
 
 _ELSEWHERE = (
     Packages.install,
     CommandLine.run,
     CommandLine.readResult,
-    Origins.inspectNifti,
-    Origins.inspectDicom,
-    Origins.readStudy,
+    FileChecks.inspectNifti,
+    FileChecks.inspectDicom,
+    FileChecks.readStudy,
 )
-TASKS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     task.__name__: task
-    for task in (prepare, register, segment, track, correctMotion, evaluate, jacobian, pull, *_ELSEWHERE)
+    for task in (prepare, register, segment, track, correctMotion, evaluate, jacobian, resample, *_ELSEWHERE)
 }

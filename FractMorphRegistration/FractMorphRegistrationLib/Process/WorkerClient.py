@@ -46,7 +46,7 @@ class _Call:
     reply: dict[str, Any] | None = None
 
 
-class Worker:
+class WorkerClient:
     """Starts its process when first needed, and keeps it. Calls are answered in turn."""
 
     def __init__(self, *, privatePackages: bool = True) -> None:
@@ -58,7 +58,7 @@ class Worker:
         self._calls: deque[tuple[_Call, Iterator[None]]] = deque()
 
     def call(self, task: str, **arguments: Any) -> Generator[tuple[str, float], None, Any]:
-        """Steps that run one of `Tasks.TASKS`, giving its stage and fraction. Closing them cancels it."""
+        """Steps that run one of `WorkerFunctions.FUNCTIONS`, giving its stage and fraction. Closing them cancels it."""
         call = _Call({"task": task, "arguments": arguments})
         self._calls.append((call, self._exchange(call)))
         try:
@@ -184,5 +184,5 @@ def _newAddress() -> str:
     )
 
 
-SHARED = Worker()
+WORKER = WorkerClient()
 """The one that all logics use, so that it stays warm."""

@@ -11,7 +11,7 @@ from fractmorph.spatial import Grid, Segmentation, Transform, Volume
 
 
 @dataclass(frozen=True)
-class Placed:
+class SceneImage:
     """A volume, label map or segmentation, and the grid that it shows on.
 
     If its parent transforms bend or shear it, `worldToContent` undoes them, and resampling is left to the worker.
@@ -29,9 +29,9 @@ class Placed:
             return self.worldToContent.warp(
                 self.content.with_gaps_counted(), self.grid, outside=np.nan, dtype=np.float32
             )
-        return self.pulled(Transform(), self.grid)
+        return self.resampled(Transform(), self.grid)
 
-    def pulled(self, gridToWorld: Transform, onto: Grid) -> Any:
+    def resampled(self, gridToWorld: Transform, onto: Grid) -> Any:
         """Through a further transform, with one interpolation in all."""
         whole = gridToWorld.then(self.worldToContent)
         warp = whole.warp_segmentation if isinstance(self.content, Segmentation) else whole.warp

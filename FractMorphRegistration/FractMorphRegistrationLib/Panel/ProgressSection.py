@@ -17,7 +17,7 @@ _TICK_MS = 5
 _ERROR_STYLE = "color: #d9480f"
 
 
-class Runner:
+class ProgressSection:
     """`listeners` hear when a job starts or ends. `onMissing` hears what the worker lacks."""
 
     def __init__(self, ui: Any) -> None:

@@ -12,27 +12,27 @@ from fractmorph.io.dicom import is_dicom
 from fractmorph.io.units import unit_other_than_mm
 from fractmorph.spatial import Grid, LabelMap, Segmentation, Volume
 
-from .Job import Steps
+from .Job import Pausable
 from .Nodes import Node
 from .Nodes.Results import allOrNothing
 from .Nodes.Segmentations import addSegmentation, readSegmentation
 from .Nodes.Transforms import parentsOf
 from .Nodes.Volumes import addVolume, readVolume
-from .Process.Worker import SHARED
+from .Process.WorkerClient import WORKER
 
 
-def loadedVolume(node: Node) -> Steps[Volume]:
+def checkedVolume(node: Node) -> Pausable[Volume]:
     """With its file's notes and NaN. Raises `InputError` if Slicer has straightened it, or made up a part of it."""
     volume, files = readVolume(node), _unchangedFiles(node)
     if len(files) == 1 and files[0].lower().endswith((".nii", ".nii.gz")):
-        found = yield from SHARED.call("inspectNifti", file=files[0], grid=volume.grid, name=volume.name)
+        found = yield from WORKER.call("inspectNifti", file=files[0], grid=volume.grid, name=volume.name)
         volume = replace(volume, notes=(*found["notes"], *volume.notes))
         if found["gaps"] is not None and volume.array.dtype.kind == "f":
             volume = replace(volume, array=volume.array.copy())
             volume.array.flat[found["gaps"]] = np.nan
     # Slicer's DICOM module puts irregular slices in their places by a deforming parent transform.
     elif _isDicomStack(files, volume.grid) and all(parent.IsLinear() for parent in parentsOf(node)):
-        volume = (yield from SHARED.call("inspectDicom", files=files, grid=volume.grid, name=volume.name)) or volume
+        volume = (yield from WORKER.call("inspectDicom", files=files, grid=volume.grid, name=volume.name)) or volume
     elif files and (unit := unit_other_than_mm(Path(files[0]))):
         # Converted here, the volume would no longer lie where the scene shows it.
         note = f"Slicer takes the {unit} of {volume.name} for mm, so the results are in {unit} where they say mm."
@@ -40,23 +40,23 @@ def loadedVolume(node: Node) -> Steps[Volume]:
     return volume
 
 
-def loadedSegmentation(node: Node, reference: Grid) -> Steps[Segmentation]:
+def checkedSegmentation(node: Node, reference: Grid) -> Pausable[Segmentation]:
     """As `readSegmentation`, with a label map's file checked in the same way."""
     if node.IsA("vtkMRMLSegmentationNode"):
         return readSegmentation(node, reference)
-    return io.read_segmentation((yield from loadedVolume(node)))
+    return io.read_segmentation((yield from checkedVolume(node)))
 
 
-def loadedMask(node: Node, reference: Grid) -> Steps[LabelMap]:
+def checkedMask(node: Node, reference: Grid) -> Pausable[LabelMap]:
     """1 in any segment of a segmentation node, or wherever a volume node is not zero."""
     if node.IsA("vtkMRMLSegmentationNode"):
         return io.read_mask(readSegmentation(node, reference))
-    return io.read_mask((yield from loadedVolume(node)))
+    return io.read_mask((yield from checkedVolume(node)))
 
 
-def loadDicom(path: str) -> Steps[list[Node]]:
+def loadDicom(path: str) -> Pausable[list[Node]]:
     """Read by the core, as the command line would read it. Each node's description has the notes on it."""
-    found = yield from SHARED.call("readStudy", path=str(Path(path).absolute()))
+    found = yield from WORKER.call("readStudy", path=str(Path(path).absolute()))
     nodes = []
     with allOrNothing():
         for name, content in found.items():
