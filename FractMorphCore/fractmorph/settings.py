@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from .errors import InputError
 from .limits import MAX_FRAMES
-from .options import Options, option
+from .setting_specs import BaseSettings, setting
 
 HD95_DEFINITIONS = {
     "larger": "the larger of the two directed 95th percentiles",
@@ -32,42 +32,42 @@ OPTIONAL_INPUTS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Options):
-    model: str | None = option(None, "A shipped model's name, or a model file. With none, any anatomy is registered.")
-    transform: str = option("deformable", "The kind of result.", choices=("deformable", "affine", "rigid"))
-    preset: str = option("balanced", "Trades time for accuracy.", choices=("fast", "balanced", "best"))
-    smoothness: float = option(1.0, "Above 1 gives stiffer motion; below 1 follows finer detail.", limits=(0.5, 4.0))
-    measure: str = option(
+class Settings(BaseSettings):
+    model: str | None = setting(None, "A shipped model's name, or a model file. With none, any anatomy is registered.")
+    transform: str = setting("deformable", "The kind of result.", choices=("deformable", "affine", "rigid"))
+    preset: str = setting("balanced", "Trades time for accuracy.", choices=("fast", "balanced", "best"))
+    smoothness: float = setting(1.0, "Above 1 gives stiffer motion; below 1 follows finer detail.", limits=(0.5, 4.0))
+    measure: str = setting(
         "auto",
         "What makes images alike in refinement: local correlation, squared difference, MIND or mutual information. "
         "Auto takes local correlation.",
         choices=("auto", "ncc", "mse", "mind", "mi"),
     )
-    subjects: str = option(
+    subjects: str = setting(
         "auto",
         "Whether the scans show one subject or two. Auto lets the images decide how freely to deform.",
         choices=("auto", "same", "different"),
     )
-    contrast: str = option(
+    contrast: str = setting(
         "auto",
         "Whether each tissue is about as bright in both scans. Auto tells from the edges that match.",
         choices=("auto", "same", "different"),
     )
-    start: str = option(
+    start: str = setting(
         "auto",
         "Auto searches for the pose. With headers, the alignment starts only from where the scans lie.",
         choices=("auto", "headers"),
     )
-    align: bool = option(True, "Find a rigid or affine alignment first.")
-    refine: bool = option(True, "Optimise the deformation for this pair, after alignment and any model.")
-    steer_with_labels: bool = option(False, "Pull the labels together too. Their scores are then not independent.")
-    steer_with_landmarks: bool = option(False, "Pull the landmarks together too. Their error is then not independent.")
-    hd95: str = option(
+    align: bool = setting(True, "Find a rigid or affine alignment first.")
+    refine: bool = setting(True, "Optimise the deformation for this pair, after alignment and any model.")
+    steer_with_labels: bool = setting(False, "Pull the labels together too. Their scores are then not independent.")
+    steer_with_landmarks: bool = setting(False, "Pull the landmarks together too. Their error is then not independent.")
+    hd95: str = setting(
         "larger",
         "HD95 as the larger of the two directed percentiles, or as their mean, which is SlicerRT's.",
         choices=tuple(HD95_DEFINITIONS),
     )
-    device: str = option(
+    device: str = setting(
         "auto", "Where to compute. Auto takes a CUDA GPU if there is one.", choices=("auto", "cpu", "cuda")
     )
 
@@ -82,69 +82,71 @@ class Settings(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingSettings(Options):
+class TrainingSettings(BaseSettings):
     """Those that are None follow from the recipe, the scans or the model to start from."""
 
-    architecture: str | None = option(
+    architecture: str | None = setting(
         None, "The network. Default: the recipe's or the starting model's.", choices=ARCHITECTURE_NAMES
     )
-    recipe: str = option(
+    recipe: str = setting(
         "auto",
         "The losses, optimiser and variation. Auto is a paper's for that paper's network, and else our default.",
         choices=("auto", "default", "fractmorph", "rfr-wwanet"),
     )
-    start_from: str | None = option(None, "Fine-tune this shipped model, model file or checkpoint.")
-    steps: int | None = option(None, "Training steps. Default: the recipe's, 6000 in ours.", limits=(1, 100_000_000))
-    minutes: float | None = option(None, "A time budget; the schedule is fitted to it.", limits=(0.001, 1e6))
-    batch_size: int = option(1, "Pairs in each step, for each process. 8 suits a GPU.", limits=(1, 1024))
-    learning_rate: float | None = option(None, "The rate at its highest. Default: the recipe's.", limits=(1e-7, 1.0))
-    smoothness: float = option(1.0, "Multiplies the recipe's penalty on rough motion.", limits=(0.01, 100.0))
-    labels: bool = option(True, "Learn from labels, if there are any and the recipe does. Registering needs none.")
-    align: bool = option(True, "Align each pair linearly first. Turn off for frames of one series.")
-    augment: bool = option(True, "Vary each pair as the recipe says.")
-    poses: str = option(
+    start_from: str | None = setting(None, "Fine-tune this shipped model, model file or checkpoint.")
+    steps: int | None = setting(None, "Training steps. Default: the recipe's, 6000 in ours.", limits=(1, 100_000_000))
+    minutes: float | None = setting(None, "A time budget; the schedule is fitted to it.", limits=(0.001, 1e6))
+    batch_size: int = setting(1, "Pairs in each step, for each process. 8 suits a GPU.", limits=(1, 1024))
+    learning_rate: float | None = setting(None, "The rate at its highest. Default: the recipe's.", limits=(1e-7, 1.0))
+    smoothness: float = setting(1.0, "Multiplies the recipe's penalty on rough motion.", limits=(0.01, 100.0))
+    labels: bool = setting(True, "Learn from labels, if there are any and the recipe does. Registering needs none.")
+    align: bool = setting(True, "Align each pair linearly first. Turn off for frames of one series.")
+    augment: bool = setting(True, "Vary each pair as the recipe says.")
+    poses: str = setting(
         "auto",
         "In the default recipe: scans as they lie, also mirrored left to right, or turned and mirrored in any way "
         "within their slices. Auto is any for thick slices, and else upright.",
         choices=("auto", "upright", "mirrored", "any"),
     )
-    validation: float = option(
+    validation: float = setting(
         0.1, "The share of subjects that is held out to pick the best model. 0 keeps the last.", limits=(0.0, 0.5)
     )
-    shape: str | None = option(None, "The window in voxels, slices first, such as 16x128x128. Default: from the scans.")
-    spacing: str | None = option(None, "Its voxels in mm, such as 10x1.8x1.8. Default: from the scans.")
-    without: str = option("", "Parts of the network to leave out, such as oblique,spectral or weighted_windows.")
-    mixed_precision: bool = option(True, "Run the network in bfloat16 where the processor has it.")
-    checkpoint_seconds: float = option(60.0, "The most work that a stopped run loses.", limits=(0.0, 86_400.0))
-    seed: int = option(0, "Seeds the first weights, the split and the pairs' variation.", limits=(0, 2**31 - 1))
+    shape: str | None = setting(
+        None, "The window in voxels, slices first, such as 16x128x128. Default: from the scans."
+    )
+    spacing: str | None = setting(None, "Its voxels in mm, such as 10x1.8x1.8. Default: from the scans.")
+    without: str = setting("", "Parts of the network to leave out, such as oblique,spectral or weighted_windows.")
+    mixed_precision: bool = setting(True, "Run the network in bfloat16 where the processor has it.")
+    checkpoint_seconds: float = setting(60.0, "The most work that a stopped run loses.", limits=(0.0, 86_400.0))
+    seed: int = setting(0, "Seeds the first weights, the split and the pairs' variation.", limits=(0, 2**31 - 1))
     device: str = Settings.shared("device")
-    purpose: str = option("", "For the model's card: the scans that it is meant for.")
-    training_data: str = option("", "For the model's card: what it learnt from, and who made those data.")
-    limits: str = option("", "For the model's card: what it should not be trusted with.")
-    licence: str = option("", "For the model's card: its licence. Default: the starting model's.")
+    purpose: str = setting("", "For the model's card: the scans that it is meant for.")
+    training_data: str = setting("", "For the model's card: what it learnt from, and who made those data.")
+    limits: str = setting("", "For the model's card: what it should not be trusted with.")
+    licence: str = setting("", "For the model's card: its licence. Default: the starting model's.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class MotionSettings(Options):
-    reference_frame: int = option(0, "The frame whose pose all others take, counted from 0.", limits=(0, MAX_FRAMES))
+class MotionSettings(BaseSettings):
+    reference_frame: int = setting(0, "The frame whose pose all others take, counted from 0.", limits=(0, MAX_FRAMES))
     transform: str = Settings.shared("transform")
     preset: str = Settings.shared("preset")
     smoothness: float = Settings.shared("smoothness")
-    interpolation: str = option(
+    interpolation: str = setting(
         "linear", "Of the corrected series. Cubic blurs less, and takes longer.", choices=("linear", "cubic")
     )
     device: str = Settings.shared("device")
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrackingSettings(Options):
-    reference_frame: int | None = option(
+class TrackingSettings(BaseSettings):
+    reference_frame: int | None = setting(
         None,
         "The frame that the labels belong to, counted from 0. Take end-diastole for strain. "
         "Default: 0, or the end-diastole that the model finds if no labels are given.",
         limits=(0, MAX_FRAMES),
     )
-    myocardium: str | None = option(
+    myocardium: str | None = setting(
         None, "The label or segment whose strain is wanted. With none, the one that rings another, if there is one."
     )
     model: str | None = Settings.shared("model")
@@ -154,7 +156,7 @@ class TrackingSettings(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SegmentSettings(Options):
+class SegmentSettings(BaseSettings):
     model: str | None = Settings.shared("model")
     preset: str = Settings.shared("preset")
     smoothness: float = Settings.shared("smoothness")
@@ -163,4 +165,4 @@ class SegmentSettings(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class TemplateSettings(SegmentSettings):
-    rounds: int = option(2, "How often every scan is registered to the template as it stands.", limits=(2, 20))
+    rounds: int = setting(2, "How often every scan is registered to the template as it stands.", limits=(2, 20))

@@ -12,7 +12,7 @@ import slicer
 from PySide6 import QtWidgets
 
 from dicom_objects import write_ct
-from fractmorph.options import option
+from fractmorph.setting_specs import setting
 from fractmorph.settings import Settings
 from fractmorph.spatial.grid import affine_matrix
 from FractMorphRegistrationLib.Job import Job
@@ -180,7 +180,7 @@ def test_another_programs_transform_is_scored_and_carries_nodes(widget, ui, pair
 def test_a_setting_that_the_core_gains_appears_and_is_passed_on(module, pair):
     @dataclass(frozen=True, kw_only=True)
     class Later(Settings):
-        step_mm: float = option(0.005, "A new setting.", limits=(0.001, 1.0))
+        step_mm: float = setting(0.005, "A new setting.", limits=(0.001, 1.0))
 
     with (
         mock.patch("FractMorphRegistrationLib.Panel.RegisterSection.Settings", Later),

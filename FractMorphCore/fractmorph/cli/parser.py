@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..options import Option
+from ..setting_specs import SettingSpec
 from ..settings import (
     OPTIONAL_INPUTS,
     TRANSFORM_FORMATS,
@@ -75,7 +75,7 @@ def chain_of(first: Path | None, then: list[Path]) -> list[Path]:
     return [first, *then] if first else []
 
 
-def _add_options(parser: _Parser, options: list[Option]) -> None:
+def _add_options(parser: _Parser, options: list[SettingSpec]) -> None:
     group = parser.add_argument_group("settings")
     for item in options:
         flag, text = "--" + item.name.replace("_", "-"), item.description.replace("%", "%%")
@@ -136,7 +136,7 @@ def _register(parser: _Parser) -> None:
     _add_report(parser, "Write report.html, with pictures and scores.")
     _add_inputs(parser, "labels", "mask", "landmarks", "transform")
     _add_then(parser)
-    _add_options(parser, Settings.options())
+    _add_options(parser, Settings.specs())
 
 
 def _batch(parser: _Parser) -> None:
@@ -157,7 +157,7 @@ def _batch(parser: _Parser) -> None:
     atlas.add_argument(
         "--atlas-landmarks", type=Path, metavar="FILE", help="Scores the rows that have moving_landmarks."
     )
-    _add_options(parser, Settings.options())
+    _add_options(parser, Settings.specs())
 
 
 def _track(parser: _Parser) -> None:
@@ -166,7 +166,7 @@ def _track(parser: _Parser) -> None:
     parser.add_argument(
         "--labels", type=Path, metavar="FILE", help="A segmentation of the reference frame. Not needed with a model."
     )
-    _add_options(parser, TrackingSettings.options())
+    _add_options(parser, TrackingSettings.specs())
 
 
 def _motion_correct(parser: _Parser) -> None:
@@ -174,7 +174,7 @@ def _motion_correct(parser: _Parser) -> None:
     _add_folder(parser)
     _add_report(parser, "Write report.html, with the motion and the series before and after.")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="Register the frames on this Dask scheduler's workers.")
-    _add_options(parser, MotionSettings.options())
+    _add_options(parser, MotionSettings.specs())
 
 
 def _segment(parser: _Parser) -> None:
@@ -183,7 +183,7 @@ def _segment(parser: _Parser) -> None:
     _add_folder(parser)
     _add_report(parser, "Write report.html.")
     _add_scheduler(parser)
-    _add_options(parser, SegmentSettings.options())
+    _add_options(parser, SegmentSettings.specs())
 
 
 def _template(parser: _Parser) -> None:
@@ -191,7 +191,7 @@ def _template(parser: _Parser) -> None:
     _add_folder(parser)
     _add_report(parser, "Write report.html.")
     _add_scheduler(parser)
-    _add_options(parser, TemplateSettings.options())
+    _add_options(parser, TemplateSettings.specs())
 
 
 def _apply(parser: _Parser) -> None:
@@ -258,7 +258,7 @@ def _evaluate(parser: _Parser) -> None:
         help="Also write the table as CSV, or a comparison with box plots as .html.",
     )
     _add_overwrite(parser)
-    _add_options(parser, [item for item in Settings.options() if item.name == "hd95"])
+    _add_options(parser, [item for item in Settings.specs() if item.name == "hd95"])
 
 
 def _models(parser: _Parser) -> None:
@@ -275,7 +275,7 @@ def _train(parser: _Parser) -> None:
     parser.add_argument("--atlas", type=Path, metavar="IMAGE", help="The fixed image of every pair.")
     parser.add_argument("--atlas-labels", type=Path, metavar="FILE", help="Needed to learn from the scans' labels.")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL.safetensors")
-    _add_options(parser, TrainingSettings.options())
+    _add_options(parser, TrainingSettings.specs())
 
 
 def _demo(parser: _Parser) -> None:

@@ -154,7 +154,7 @@ def _command(source: Path, atlas: Member | None, name: str, settings: TrainingSe
     for flag, path in (("--atlas", atlas and atlas.image), ("--atlas-labels", atlas and atlas.labels)):
         words += [flag, path.name] if path else []
     record = _training_record(settings)
-    for item in TrainingSettings.options():
+    for item in TrainingSettings.specs():
         value, flag = record.get(item.name, item.default), item.name.replace("_", "-")
         if value != item.default:
             words += [f"--no-{flag}"] if value is False else [f"--{flag}", str(value)]

@@ -26,7 +26,7 @@ class AtlasSection:
         self._ui, self._logic, self._form, self._progress, self._models = ui, logic, form, progress, models
         for name in ("unlabelled", "atlasVolume", "atlasSegmentation"):
             form.addSelector(name, getattr(ui, f"{name}Selector"))
-        options = [option for option in SegmentSettings.options() if option.name != "model"]
+        options = [option for option in SegmentSettings.specs() if option.name != "model"]
         self._settings = SettingsRows(options, ui.atlasForm.layout(), form, "atlas_")
         ui.addAtlasButton.connect("clicked()", self._add)
         ui.clearAtlasesButton.connect("clicked()", lambda: self._store([]))

@@ -25,7 +25,7 @@ class CineSection:
         self._ui, self._logic, self._form, self._progress, self._models = ui, logic, form, progress, models
         for name in ("sequence", "cineSegmentation"):
             form.addSelector(name, getattr(ui, f"{name}Selector"))
-        options = [option for option in TrackingSettings.options() if option.name != "model"]
+        options = [option for option in TrackingSettings.specs() if option.name != "model"]
         self._settings = SettingsRows(options, ui.cineForm.layout(), form, "cine_")
         ui.trackButton.connect("clicked()", lambda: progress.run(self._start, self._show))
         form.listeners.append(self._update)

@@ -21,7 +21,7 @@ class MotionSection:
     def __init__(self, ui: Any, logic: RegistrationLogic, form: Form, progress: ProgressSection) -> None:
         self._ui, self._logic, self._form, self._progress = ui, logic, form, progress
         form.addSelector("motionSequence", ui.motionSequenceSelector)
-        self._settings = SettingsRows(MotionSettings.options(), ui.motionForm.layout(), form, "motion_")
+        self._settings = SettingsRows(MotionSettings.specs(), ui.motionForm.layout(), form, "motion_")
         ui.correctMotionButton.connect("clicked()", lambda: progress.run(self._start, self._show))
         form.listeners.append(self._update)
         progress.listeners.append(self._update)

@@ -26,7 +26,7 @@ class RegisterSection:
             form.addSelector(role, getattr(ui, f"{role}Selector"))
         for name in ("inverse", "flat"):
             form.addField(name, getattr(ui, f"{name}CheckBox"))
-        options = [option for option in Settings.options() if option.name != "model"]
+        options = [option for option in Settings.specs() if option.name != "model"]
         self._settings = SettingsRows(options, ui.advancedSection.layout(), form, "setting_")
         ui.registerButton.connect("clicked()", lambda: progress.run(self._start, self._show))
         form.listeners.append(self._update)

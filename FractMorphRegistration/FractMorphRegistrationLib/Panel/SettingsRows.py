@@ -7,7 +7,7 @@ from typing import Any
 
 import qt
 
-from fractmorph.options import Option
+from fractmorph.setting_specs import SettingSpec
 
 from .Form import Form
 
@@ -17,7 +17,7 @@ _TITLES = {"hd95": "HD95"}
 class SettingsRows:
     """Each widget is named `prefix` and its setting's name, in the form and as a Qt object."""
 
-    def __init__(self, options: Iterable[Option], layout: Any, form: Form, prefix: str) -> None:
+    def __init__(self, options: Iterable[SettingSpec], layout: Any, form: Form, prefix: str) -> None:
         self._options, self._form, self._prefix = list(options), form, prefix
         for option in self._options:
             widget = _widgetFor(option)
@@ -31,14 +31,14 @@ class SettingsRows:
         return {option.name: None if value == _unset(option) else value for option, value in values.items()}
 
 
-def _unset(option: Option) -> Any:
+def _unset(option: SettingSpec) -> Any:
     """What the widget of an optional setting holds while that is left out."""
     if option.default is not None:
         return None
     return option.limits[0] - 1 if option.limits and option.kind is int else ""
 
 
-def _widgetFor(option: Option) -> Any:
+def _widgetFor(option: SettingSpec) -> Any:
     if option.choices:
         widget = qt.QComboBox()
         widget.addItems(list(option.choices))

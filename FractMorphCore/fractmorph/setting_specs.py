@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 from .errors import InputError
 
-OptionsT = TypeVar("OptionsT", bound="Options")
+SettingsT = TypeVar("SettingsT", bound="BaseSettings")
 
 
 @dataclass(frozen=True)
-class Option:
+class SettingSpec:
     """One setting. A default of None makes it optional."""
 
     name: str
@@ -42,21 +42,21 @@ class Option:
                 raise InputError(f"The setting {self.name} must be a {noun} from {low} to {high}, not {value!r}.")
 
 
-def option(default: Any, description: str, **constraints: Any) -> Any:
-    """A dataclass field that becomes an `Option`."""
+def setting(default: Any, description: str, **constraints: Any) -> Any:
+    """A dataclass field that becomes a `SettingSpec`."""
     return field(default=default, metadata={"description": description, **constraints})
 
 
 @dataclass(frozen=True)
-class Options:
-    """Base of settings whose fields are made with `option`. They are valid once built."""
+class BaseSettings:
+    """Base of settings whose fields are made with `setting`. They are valid once built."""
 
     @classmethod
-    def options(cls) -> list[Option]:
-        return [Option(item.name, item.default, **item.metadata) for item in fields(cls)]
+    def specs(cls) -> list[SettingSpec]:
+        return [SettingSpec(item.name, item.default, **item.metadata) for item in fields(cls)]
 
     @classmethod
-    def of(cls: type[OptionsT], keywords: dict[str, Any]) -> OptionsT:
+    def of(cls: type[SettingsT], keywords: dict[str, Any]) -> SettingsT:
         """From a caller's keywords. Raises `InputError` for one that is not a setting."""
         names = [item.name for item in fields(cls)]
         if unknown := sorted(set(keywords) - set(names)):
@@ -70,7 +70,7 @@ class Options:
         return field(default=original.default, metadata=original.metadata)
 
     def __post_init__(self) -> None:
-        for item in self.options():
+        for item in self.specs():
             value = getattr(self, item.name)
             item.check(value)
             # Paths and numpy's numbers become plain values, which JSON can store.
