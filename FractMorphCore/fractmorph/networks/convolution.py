@@ -16,6 +16,8 @@ from .slabs import Slices, by_slabs
 
 # Up to this C x D x H, torch takes its slow CPU kernel for a single volume.
 _SMALL = 20480
+# Up to this many voxels for each output channel, rearranging the weights costs more than convolving with them.
+_FEW_VOXELS_PER_CHANNEL = 2
 
 
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[int], padding: Sequence[int]) -> Tensor:
@@ -42,7 +44,17 @@ def _slicewise(x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[
     return result.movedim(1, -1).unflatten(0, x.shape[:2])
 
 
+def _as_matrix_product(x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[int]) -> Tensor:
+    """A linear layer over each voxel's 3³ neighbourhood (im2col), which reads the weights as they are stored."""
+    neighbourhoods = functional.pad(x, (0, 0, 1, 1, 1, 1, 1, 1))
+    for axis, step in enumerate(stride, 1):
+        neighbourhoods = neighbourhoods.unfold(axis, 3, step)
+    return functional.linear(neighbourhoods.flatten(4), weight.flatten(1), bias)
+
+
 def _padded_convolution(x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[int]) -> Tensor:
+    if x.is_cpu and x[..., 0].numel() <= _FEW_VOXELS_PER_CHANNEL * len(weight):
+        return _as_matrix_product(x, weight, bias, stride)
     if x.is_cpu and len(x) == 1 and x[0, :, :, 0].numel() <= _SMALL:
         return _slicewise(x, weight, bias, stride)
     return _convolve(x.contiguous().movedim(-1, 1), weight, bias, stride, (1, 1, 1)).movedim(1, -1)

@@ -53,10 +53,10 @@ def _folded(x: Tensor, enlarge: PatchConvTranspose3d, weight: Tensor, bias: Tens
     each axis comes out one voxel too long.
     """
     patch = torch.cat([enlarge.weight, enlarge.bias.view(1, -1, 1, 1, 1).expand_as(enlarge.weight[:1])])
-    taps = slice(stride - 1, None, stride)
-    kernel = functional.conv3d(patch.contiguous(memory_format=torch.channels_last_3d), weight, padding=2)
+    patch = functional.pad(patch, (3 - stride, 2) * 3).contiguous(memory_format=torch.channels_last_3d)
+    kernel = functional.conv3d(patch, weight, stride=stride)
     x = functional.pad(x, (0, 1), value=1.0).movedim(-1, 1)
-    return functional.conv_transpose3d(x, kernel[..., taps, taps, taps], bias, enlarge.stride[0] // stride, 2 - stride)
+    return functional.conv_transpose3d(x, kernel, bias, enlarge.stride[0] // stride, 2 - stride)
 
 
 class _Head(nn.Module):
