@@ -260,7 +260,7 @@ def test_replayed_gpu_steps_learn_what_plain_ones_do(architecture, table, tmp_pa
     options = {"architecture": architecture, "align": False, "mixed_precision": False}
     fractmorph.train(table, tmp_path / "start.safetensors", steps=1, **options)
     fractmorph.train(table, tmp_path / "replayed.safetensors", steps=6, **options)
-    monkeypatch.setattr(trainer, "Replayed", lambda function: function)
+    monkeypatch.setattr(trainer, "CudaGraphed", lambda function: function)
     fractmorph.train(table, tmp_path / "plain.safetensors", steps=6, **options)
     start, replayed, plain = (weights(tmp_path / f"{name}.safetensors") for name in ("start", "replayed", "plain"))
     assert (replayed - plain).norm() < 0.2 * (start - plain).norm()

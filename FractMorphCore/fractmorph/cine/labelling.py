@@ -31,9 +31,9 @@ def segment_frames(scans: Sequence[Scan], grid: Grid, model: Model, progress: Pr
         predicted = predict(model, scans[first], scans[first + half], np.eye(4), part, window)
         if predicted is None:
             return []
-        assert predicted.chances is not None
+        assert predicted.probabilities is not None
         window = predicted.window
-        for number, probabilities in zip((first, first + half), predicted.chances, strict=True):
+        for number, probabilities in zip((first, first + half), predicted.probabilities, strict=True):
             labelled[number] = _label_map(Raster(probabilities, window), values, grid)
     segments = with_heart_names(Segmentation((labelled[0],), tuple(map(Segment, values)))).segments
     return [Segmentation((labelled[number],), segments) for number in range(len(scans))]

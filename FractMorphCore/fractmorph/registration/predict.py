@@ -38,13 +38,13 @@ class Predicted:
 
     field: Raster
     window: Grid
-    chances: Tensor | None
+    probabilities: Tensor | None
     """(2, labels, D, H, W): of each label in the fixed and in the aligned moving scan, if the model knows labels."""
 
     def anatomy(self) -> Raster:
-        """The chance that either scan has any of the model's labels at a voxel."""
-        assert self.chances is not None
-        return Raster(self.chances.sum(1, keepdim=True).amax(0), self.window)
+        """The probability that either scan has any of the model's labels at a voxel."""
+        assert self.probabilities is not None
+        return Raster(self.probabilities.sum(1, keepdim=True).amax(0), self.window)
 
     def covers(self, scan: Grid) -> bool:
         """Whether the window leaves out no more than the rim of the fixed scan."""
@@ -55,27 +55,27 @@ class Predicted:
 
     def certainty(self, card: ModelCard) -> float:
         """How sure the network is of its labels in the worse scan; 0 if their sizes are implausible."""
-        if self.chances is None:
+        if self.probabilities is None:
             return 1.0
-        assigned = self.chances > 0.5
+        assigned = self.probabilities > 0.5
         counts = assigned.flatten(2).sum(2)
         ratios = counts.cpu().numpy() * self.window.voxel_volume_mm3 / 1000 / np.maximum(card.volumes_ml, 1e-3)
         expected = card.volumes_ml > 0
         if not ((ratios > 1 / _VOLUME_FACTOR) & (ratios < _VOLUME_FACTOR))[:, expected].all():
             return 0.0
-        return float(certainties(self.chances).min())
+        return float(certainties(self.probabilities).min())
 
     def consistency(self, mirrored: Predicted) -> float:
         """The mean soft Dice with the labels found in a window whose rows run the other way, in the worse scan."""
-        assert self.chances is not None
-        assert mirrored.chances is not None
-        scans = zip(self.chances, mirrored.chances.flip(3), strict=True)
+        assert self.probabilities is not None
+        assert mirrored.probabilities is not None
+        scans = zip(self.probabilities, mirrored.probabilities.flip(3), strict=True)
         return 1 - max(float(dice_loss(own[None], other[None])) for own, other in scans)
 
 
-def certainties(chances: Tensor) -> Tensor:
-    """For each of (B, labels, D, H, W): the share of all the labels' chance that lies where it is over a half."""
-    return (chances * (chances > 0.5)).flatten(1).sum(1) / (chances.flatten(1).sum(1) + 1e-6)
+def certainties(probabilities: Tensor) -> Tensor:
+    """For each of (B, labels, D, H, W): the share of all the labels' probability that lies where it is over a half."""
+    return (probabilities * (probabilities > 0.5)).flatten(1).sum(1) / (probabilities.flatten(1).sum(1) + 1e-6)
 
 
 def predict(

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from ..output_folders import OutputFolder, any_of
-from .record import Record
+from .checkpoints import History
 
 _POINTS = 200
 _SIGNATURE = {"Software": "FractMorph training curves"}
@@ -22,18 +22,20 @@ def curves_folder(path: Path) -> OutputFolder:
     return OutputFolder(path.parent, manifest, any_of(path.name), keep_changed=True, seems_ours=_is_signed)
 
 
-def plot_curves(record: Record, path: Path, *, labels: bool) -> None:
+def plot_curves(history: History, path: Path, *, labels: bool) -> None:
     """`labels` says whether the score is Dice."""
-    figure = Figure((9 if record.scores else 5, 3.4), layout="constrained")
-    panels = figure.subplots(1, 2 if record.scores else 1, squeeze=False)[0]
-    stretches = np.array_split(np.column_stack([np.arange(record.step) + 1, record.losses]), min(_POINTS, record.step))
-    panels[0].plot(*np.transpose([stretch.mean(0) for stretch in stretches]), marker="." * (record.step == 1))
+    figure = Figure((9 if history.scores else 5, 3.4), layout="constrained")
+    panels = figure.subplots(1, 2 if history.scores else 1, squeeze=False)[0]
+    stretches = np.array_split(
+        np.column_stack([np.arange(history.step) + 1, history.losses]), min(_POINTS, history.step)
+    )
+    panels[0].plot(*np.transpose([stretch.mean(0) for stretch in stretches]), marker="." * (history.step == 1))
     panels[0].set(ylabel="Training loss")
-    if record.scores:
+    if history.scores:
         sign = 1 if labels else -1
-        steps, scores = np.transpose(record.scores)
+        steps, scores = np.transpose(history.scores)
         panels[1].plot(steps, sign * scores, "o-", markersize=3)
-        panels[1].plot(record.best[0], sign * record.best[1], "*", markersize=12, label="Kept")
+        panels[1].plot(history.best[0], sign * history.best[1], "*", markersize=12, label="Kept")
         panels[1].set(ylabel="Validation Dice" if labels else "Validation image loss")
         panels[1].legend(frameon=False)
     for axes in panels:

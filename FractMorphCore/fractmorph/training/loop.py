@@ -21,12 +21,12 @@ from ..models import ModelCard
 from ..models.model import Model
 from ..progress import CancelCallback, Progress, ProgressCallback
 from ..settings import TrainingSettings
+from .checkpoints import History, resume, write_checkpoint
+from .cuda_graphs import recordable
 from .curves import curves_folder, plot_curves
 from .plan import make_plan
-from .record import Record, resume, write_checkpoint
-from .replay import recordable
+from .processes import joined
 from .sources import Member
-from .team import joined
 from .trainer import Trainer
 
 _VALIDATIONS = 20
@@ -57,12 +57,15 @@ def train(
         Member(Path(atlas).absolute(), Path(atlas_labels).absolute() if atlas_labels else None) if atlas else None
     )
     _check_outputs(output)
-    with _memory_advice(), joined(choose_device(settings.device)) as team:
-        whole = Progress(progress, cancel) if team.leads else Progress()
+    with _memory_advice(), joined(choose_device(settings.device)) as processes:
+        whole = Progress(progress, cancel) if processes.is_main else Progress()
         # Training seeds torch, which must not disturb the caller's random numbers.
-        with torch.random.fork_rng([team.device] if team.device.type == "cuda" else []), recordable(team.device):
-            plan = make_plan(Path(cases), reference, output.stem, settings, team, whole.part(0, 0))
-            return _Run(Trainer(plan, team), output, whole).finish()
+        with (
+            torch.random.fork_rng([processes.device] if processes.device.type == "cuda" else []),
+            recordable(processes.device),
+        ):
+            plan = make_plan(Path(cases), reference, output.stem, settings, processes, whole.part(0, 0))
+            return _Run(Trainer(plan, processes), output, whole).finish()
 
 
 def checkpoint_path(output: Path) -> Path:
@@ -94,43 +97,43 @@ def _check_outputs(output: Path) -> None:
 
 class _Run:
     def __init__(self, trainer: Trainer, output: Path, progress: Progress) -> None:
-        self.trainer, self.plan, self.team = trainer, trainer.plan, trainer.team
+        self.trainer, self.plan, self.processes = trainer, trainer.plan, trainer.processes
         self.output, self.progress = output, progress
-        self.record: Record = resume(checkpoint_path(output), trainer)
+        self.history: History = resume(checkpoint_path(output), trainer)
         self.unread: list[Tensor] = []
 
     def finish(self) -> ModelCard:
-        record, team, saved_at = self.record, self.team, time.monotonic()
-        started, (done,) = saved_at - record.seconds, team.leaders(self._share_done())
+        history, processes, saved_at = self.history, self.processes, time.monotonic()
+        started, (done,) = saved_at - history.seconds, processes.from_main(self._share_done())
         while done < 1:
-            record.step += 1
-            self.unread.append(self.trainer.step(record.step, done))
-            record.seconds, before = time.monotonic() - started, done
+            history.step += 1
+            self.unread.append(self.trainer.step(history.step, done))
+            history.seconds, before = time.monotonic() - started, done
             stopping = bool(self.progress.cancel and self.progress.cancel())
-            done, stop = team.leaders(self._share_done(), stopping)
+            done, stop = processes.from_main(self._share_done(), stopping)
             validating = self._validation_is_due(before, done)
             saving = stop or time.monotonic() - saved_at > self.plan.settings.checkpoint_seconds
-            if validating or saving or done >= 1 or record.step % _STEPS_BETWEEN_READINGS == 1:
+            if validating or saving or done >= 1 or history.step % _STEPS_BETWEEN_READINGS == 1:
                 self._read_losses()
-            if team.leads and validating:
-                record.add_score(self.trainer.score(self.plan.validation), self.trainer.network)
-            if team.leads and saving:
-                write_checkpoint(checkpoint_path(self.output), self.trainer, record)
+            if processes.is_main and validating:
+                history.add_score(self.trainer.score(self.plan.validation), self.trainer.network)
+            if processes.is_main and saving:
+                write_checkpoint(checkpoint_path(self.output), self.trainer, history)
                 self._plot()
                 saved_at = time.monotonic()
             if stop:
                 raise Cancelled("Cancelled. The same call continues from here.")
             Progress(self.progress.callback, stage=self._status()).report(done)
-        return self._write_model() if team.leads else self.plan.model.card
+        return self._write_model() if processes.is_main else self.plan.model.card
 
     def _share_done(self) -> float:
         steps, minutes = self.plan.recipe.steps or math.inf, self.plan.settings.minutes or math.inf
-        return min(1, max(self.record.step / steps, self.record.seconds / 60 / minutes))
+        return min(1, max(self.history.step / steps, self.history.seconds / 60 / minutes))
 
     def _validation_is_due(self, before: float, done: float) -> bool:
-        last = self.record.scores[-1][0] if self.record.scores else 0
+        last = self.history.scores[-1][0] if self.history.scores else 0
         passed_a_mark = int(done * _VALIDATIONS) > int(before * _VALIDATIONS)
-        due = done >= 1 or (passed_a_mark and self.record.step - last >= _FEWEST_STEPS_BETWEEN_VALIDATIONS)
+        due = done >= 1 or (passed_a_mark and self.history.step - last >= _FEWEST_STEPS_BETWEEN_VALIDATIONS)
         return due and bool(self.plan.validation)
 
     def _read_losses(self) -> None:
@@ -140,15 +143,15 @@ class _Run:
         if not (np.isfinite(losses).all() and weights.isfinite().all()):
             checkpoint = checkpoint_path(self.output)
             kept = f" {checkpoint} is from before that: rename it to fine-tune from it." if checkpoint.exists() else ""
-            raise FractMorphError(f"Training diverged by step {self.record.step}. Use a lower learning rate.{kept}")
-        self.record.losses += losses
+            raise FractMorphError(f"Training diverged by step {self.history.step}. Use a lower learning rate.{kept}")
+        self.history.losses += losses
 
     def _status(self) -> str:
-        record, steps = self.record, self.plan.recipe.steps
-        status = f"Step {record.step}" + (f" of {steps}" if steps else "")
-        if record.losses:
-            status += f", loss {np.mean(record.losses[-100:]):.3g}"
-        return status + (f", {self._scored(record.scores[-1][1])}" if record.scores else "")
+        history, steps = self.history, self.plan.recipe.steps
+        status = f"Step {history.step}" + (f" of {steps}" if steps else "")
+        if history.losses:
+            status += f", loss {np.mean(history.losses[-100:]):.3g}"
+        return status + (f", {self._scored(history.scores[-1][1])}" if history.scores else "")
 
     def _scored(self, score: float) -> str:
         return f"validation Dice {100 * score:.1f}" if self.plan.label_count else f"validation image loss {-score:.3g}"
@@ -156,19 +159,19 @@ class _Run:
     def _plot(self) -> None:
         # On Windows, a viewer that shows the picture may lock it.
         with suppress(PermissionError):
-            plot_curves(self.record, curves_path(self.output), labels=bool(self.plan.label_count))
+            plot_curves(self.history, curves_path(self.output), labels=bool(self.plan.label_count))
 
     def _write_model(self) -> ModelCard:
-        record, scores = self.record, ""
+        history, scores = self.history, ""
         if self.output.exists():
-            write_checkpoint(checkpoint_path(self.output), self.trainer, record)
+            write_checkpoint(checkpoint_path(self.output), self.trainer, history)
             raise InputError(f"{self.output} appeared during training. Move it away, and repeat the command to finish.")
-        if record.best_weights:
-            self.trainer.network.load_state_dict(record.best_weights)
-            (step, score), pairs = record.best, len(self.plan.validation)
+        if history.best_weights:
+            self.trainer.network.load_state_dict(history.best_weights)
+            (step, score), pairs = history.best, len(self.plan.validation)
             scores = f"In its window, on {pairs} held-out pairs, which picked step {step:,}: {self._scored(score)}"
         card = self.trainer.calibrated_card()
-        card = replace(card, scores=scores, training=card.training | {"steps": record.step})
+        card = replace(card, scores=scores, training=card.training | {"steps": history.step})
         Model(card, self.trainer.network).save(self.output)
         self._plot()
         checkpoint_path(self.output).unlink(missing_ok=True)

@@ -38,9 +38,9 @@ def loss(prediction: Prediction, batch: Batch, recipe: Recipe, thick_slices: boo
         total = total + _COARSE_WEIGHT * dice_loss(*_carried_labels(batch.labels, field))
     if prediction.label_logits is None:
         return total
-    log_chances = prediction.label_logits.log_softmax(1)
+    log_probabilities = prediction.label_logits.log_softmax(1)
     truth = torch.cat([1 - batch.labels.sum(1, keepdim=True), batch.labels], 1)
-    return total + dice_loss(log_chances[:, 1:].exp(), batch.labels) - (truth * log_chances).sum(1).mean()
+    return total + dice_loss(log_probabilities[:, 1:].exp(), batch.labels) - (truth * log_probabilities).sum(1).mean()
 
 
 def image_loss(prediction: Prediction, batch: Batch, recipe: Recipe, thick_slices: bool) -> Tensor:

@@ -73,13 +73,13 @@ def labelled_by(model: Model, subjects: dict[Member, Subject], progress: Progres
     for done, (member, subject) in enumerate(subjects.items()):
         progress.report(done / len(subjects))
         found = predict(model, subject.scan, subject.scan, np.eye(4), SILENT)
-        if found is None or found.chances is None:
+        if found is None or found.probabilities is None:
             faults.append(f"'{model.card.name}' does not find its anatomy in {member.image}. Give labels.")
             continue
-        chance, channel = (
-            Raster(found.chances[0], found.window).resampled(subject.scan.grid, zero_outside=True).values.max(0)
+        probability, channel = (
+            Raster(found.probabilities[0], found.window).resampled(subject.scan.grid, zero_outside=True).values.max(0)
         )
-        labels = LabelMap(values[((channel + 1) * (chance > 0.5)).numpy()], subject.scan.grid)
+        labels = LabelMap(values[((channel + 1) * (probability > 0.5)).numpy()], subject.scan.grid)
         labelled[member] = replace(subject, labels=labels)
     if faults:
         raise InputError("\n".join(faults))

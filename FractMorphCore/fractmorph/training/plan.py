@@ -19,11 +19,11 @@ from ..progress import Progress
 from ..settings import TrainingSettings
 from .pairs import TrainingPair, alignments, labelled_by, source_of
 from .preprocessing import are_ct, preprocessing_for
+from .processes import ProcessGroup
 from .reading import Subject, label_values, read_subjects
 from .recipes import RECIPES, Recipe, own_recipe, recipe_for
 from .sources import Member, list_pairs
 from .split import split_by_subject
-from .team import Team
 
 _CARD_TEXTS = ("purpose", "training_data", "limits", "licence")
 # These do not change what is learnt, so a stopped run may continue with others.
@@ -44,7 +44,12 @@ class Plan:
 
 
 def make_plan(
-    source: Path, atlas: Member | None, name: str, settings: TrainingSettings, team: Team, progress: Progress
+    source: Path,
+    atlas: Member | None,
+    name: str,
+    settings: TrainingSettings,
+    processes: ProcessGroup,
+    progress: Progress,
 ) -> Plan:
     """Raises `InputError` for anything that cannot be used, before the slow alignment of the pairs."""
     parent = read_model(find_model(settings.start_from))[0] if settings.start_from else None
@@ -85,7 +90,7 @@ def make_plan(
         refinement="around-labels" if volumes else "everywhere",
         training=_training_record(settings)
         | facts
-        | {"processes": team.size}
+        | {"processes": processes.size}
         | ({_LABEL_NAMES: names} if names else {}),
         **_texts(settings, f"{len(training)} pairs from {source.resolve().name}", parent, model_labelled),
     )
@@ -93,9 +98,11 @@ def make_plan(
     used = [listing.pairs[n] for n in training + validation]
     aligned = settings.align and not listing.one_series
     matrices = alignments(used, subjects, progress.part(0.3, 1, "Aligning")) if aligned else [np.eye(4)] * len(used)
-    sources = {m: source_of(subjects.pop(m), window, values, team.device, found=bool(volumes)) for m in list(subjects)}
+    sources = {
+        m: source_of(subjects.pop(m), window, values, processes.device, found=bool(volumes)) for m in list(subjects)
+    }
     pairs = [TrainingPair(sources[f], sources[m], matrix) for (f, m), matrix in zip(used, matrices, strict=True)]
-    epoch_steps = len(training) / (settings.batch_size * team.size)
+    epoch_steps = len(training) / (settings.batch_size * processes.size)
     recipe = recipe_for(
         settings,
         compact=network.compact,

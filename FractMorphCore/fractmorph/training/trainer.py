@@ -14,32 +14,34 @@ from ..models import ModelCard
 from ..networks import Prediction
 from ..registration.predict import certainties
 from .augment import Batch, make_batch
+from .cuda_graphs import CudaGraphed
 from .objective import image_loss, loss, overlap
 from .optimiser import Optimiser
 from .order import pairs_of_step, window_depths
 from .pairs import TrainingPair
 from .plan import Plan
+from .processes import ProcessGroup
 from .recipes import Variation
-from .replay import Replayed
-from .team import Team
 
 _CALIBRATION_PAIRS = 7
 
 
 class Trainer:
-    def __init__(self, plan: Plan, team: Team) -> None:
-        self.plan, self.team = plan, team
-        self.network, self.window = plan.model.network.to(team.device), plan.model.card.preprocessing
+    def __init__(self, plan: Plan, processes: ProcessGroup) -> None:
+        self.plan, self.processes = plan, processes
+        self.network, self.window = plan.model.network.to(processes.device), plan.model.card.preprocessing
         self.optimiser = Optimiser(self.network, muon=not plan.recipe.published, mixed=plan.settings.mixed_precision)
         self._depths = window_depths(plan.training, self.window)
-        self._differentiate, self._update = Replayed(self._gradients), Replayed(self.optimiser.step)
+        self._differentiate, self._update = CudaGraphed(self._gradients), CudaGraphed(self.optimiser.step)
 
     def step(self, number: int, done: float) -> Tensor:
         """The loss, or NaN if the gradient is not finite. `done` is the share of the run before this step."""
-        plan, settings, team = self.plan, self.plan.settings, self.team
+        plan, settings, processes = self.plan, self.plan.settings, self.processes
         crop = plan.recipe.variation.other_scanners and self.window.thick_slices
-        chosen, depth = pairs_of_step(self._depths, settings.batch_size * team.size, settings.seed, number, crop=crop)
-        places = range(team.rank * settings.batch_size, (team.rank + 1) * settings.batch_size)
+        chosen, depth = pairs_of_step(
+            self._depths, settings.batch_size * processes.size, settings.seed, number, crop=crop
+        )
+        places = range(processes.rank * settings.batch_size, (processes.rank + 1) * settings.batch_size)
         rngs = [np.random.default_rng([settings.seed, 1, number, place]) for place in places]
         batch = make_batch(
             [plan.training[chosen[place]] for place in places],
@@ -51,8 +53,8 @@ class Trainer:
             depth=depth,
         )
         torch.manual_seed(rngs[0].integers(2**62))
-        value = team.average(self._differentiate(batch.images, batch.labels, batch.spacing_mm))
-        team.average(self.optimiser.gradient)
+        value = processes.average(self._differentiate(batch.images, batch.labels, batch.spacing_mm))
+        processes.average(self.optimiser.gradient)
         return value + 0 * self._update(self.optimiser.schedule(number, plan.recipe.rate(number, done)))
 
     def score(self, pairs: Sequence[TrainingPair]) -> float:
@@ -85,7 +87,7 @@ class Trainer:
         return value.detach()
 
     def _predict(self, batch: Batch) -> Prediction:
-        with mixed_precision(self.team.device, self.plan.settings.mixed_precision):
+        with mixed_precision(self.processes.device, self.plan.settings.mixed_precision):
             return self.network.predict(*batch.images.chunk(2))
 
     @torch.no_grad()

@@ -12,15 +12,15 @@ from torch import Tensor, distributed
 
 
 @dataclass(frozen=True)
-class Team:
-    """Every process holds the same weights. The leader alone reads the clock and the checkpoint, and writes."""
+class ProcessGroup:
+    """Every process holds the same weights. The main process alone reads the clock and the checkpoint, and writes."""
 
     device: torch.device
     rank: int = 0
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
     def average(self, values: Tensor) -> Tensor:
@@ -30,31 +30,31 @@ class Team:
             values /= self.size
         return values
 
-    def follow(self, values: Tensor) -> None:
-        """Take the leader's values, in place."""
+    def broadcast(self, values: Tensor) -> None:
+        """Take the main process's values, in place."""
         if self.size > 1:
             distributed.broadcast(values, 0)
 
-    def leaders(self, *numbers: float) -> list[float]:
+    def from_main(self, *numbers: float) -> list[float]:
         if self.size == 1:
             return list(numbers)
         shared = torch.tensor(numbers, dtype=torch.float64, device=self.device)
-        self.follow(shared)
+        self.broadcast(shared)
         return shared.tolist()
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[Team]:
+def joined(device: torch.device) -> Iterator[ProcessGroup]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield Team(device)
+        yield ProcessGroup(device)
         return
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.type == "cuda" and distributed.is_nccl_available() else "gloo")
     try:
-        yield Team(device, distributed.get_rank(), distributed.get_world_size())
-        # Leave together: the leader writes the model after the last message, and the others must not close first.
+        yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())
+        # Leave together: the main process writes the model after the last message, and the others must not close first.
         distributed.barrier()
     finally:
         distributed.destroy_process_group()

@@ -17,7 +17,7 @@ _MOST_RECORDINGS = 32
 
 @contextmanager
 def recordable(device: torch.device) -> Iterator[None]:
-    """All use of `Replayed` belongs within this, since CUDA cannot record its default stream."""
+    """All use of `CudaGraphed` belongs within this, since CUDA cannot record its default stream."""
     if device.type != "cuda":
         yield
         return
@@ -29,7 +29,7 @@ def recordable(device: torch.device) -> Iterator[None]:
         torch.cuda.synchronize(device)
 
 
-class Replayed:
+class CudaGraphed:
     """Calls `function`, which must not wait for the GPU nor copy to it. On a CPU that is all.
 
     On a GPU, the second call with inputs of the same shapes is recorded, and later ones replay it.

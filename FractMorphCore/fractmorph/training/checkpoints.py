@@ -17,7 +17,7 @@ _BEST = "best/"
 
 
 @dataclass
-class Record:
+class History:
     step: int = 0
     seconds: float = 0.0
     losses: list[float] = field(default_factory=list)
@@ -36,25 +36,25 @@ class Record:
         self.scores.append((self.step, score))
 
 
-def write_checkpoint(path: Path, trainer: Trainer, record: Record) -> None:
+def write_checkpoint(path: Path, trainer: Trainer, history: History) -> None:
     """A model file with the latest weights, and all else that the run needs to continue."""
-    extra = trainer.optimiser.state | {_BEST + name: value for name, value in record.best_weights.items()}
+    extra = trainer.optimiser.state | {_BEST + name: value for name, value in history.best_weights.items()}
     extra["scans"] = _brightness(trainer)
-    extra["losses"] = torch.tensor(record.losses)
-    extra["scores"] = torch.tensor(record.scores, dtype=torch.float64).view(-1, 2)
-    extra["seconds"] = torch.tensor(record.seconds, dtype=torch.float64)
+    extra["losses"] = torch.tensor(history.losses)
+    extra["scores"] = torch.tensor(history.scores, dtype=torch.float64).view(-1, 2)
+    extra["seconds"] = torch.tensor(history.seconds, dtype=torch.float64)
     Model(trainer.calibrated_card(), trainer.network).save(path, extra)
 
 
-def resume(path: Path, trainer: Trainer) -> Record:
-    """Bring the trainer to where the leader's checkpoint was written, if it has one."""
-    record, team = Record(), trainer.team
-    if team.leads and path.exists():
-        record = _read_checkpoint(path, trainer)
+def resume(path: Path, trainer: Trainer) -> History:
+    """Bring the trainer to where the main process's checkpoint was written, if it has one."""
+    history, processes = History(), trainer.processes
+    if processes.is_main and path.exists():
+        history = _read_checkpoint(path, trainer)
     for values in (*trainer.network.state_dict().values(), *trainer.optimiser.state.values()):
-        team.follow(values)
-    record.step = int(team.leaders(record.step)[0])
-    return record
+        processes.broadcast(values)
+    history.step = int(processes.from_main(history.step)[0])
+    return history
 
 
 def _brightness(trainer: Trainer) -> Tensor:
@@ -62,7 +62,7 @@ def _brightness(trainer: Trainer) -> Tensor:
     return torch.tensor([[pair.fixed.brightness, pair.moving.brightness] for pair in trainer.plan.training])
 
 
-def _read_checkpoint(path: Path, trainer: Trainer) -> Record:
+def _read_checkpoint(path: Path, trainer: Trainer) -> History:
     stored, extra = read_model(path)
     earlier, now, brightness = stored.card, trainer.plan.model.card, _brightness(trainer)
     changed = [name for name, value in earlier.training.items() if now.training.get(name, value) != value]
@@ -78,6 +78,6 @@ def _read_checkpoint(path: Path, trainer: Trainer) -> Record:
             value.copy_(extra[name])
         losses, scores = extra["losses"].tolist(), [(int(step), score) for step, score in extra["scores"].tolist()]
         best = {name.removeprefix(_BEST): value for name, value in extra.items() if name.startswith(_BEST)}
-        return Record(len(losses), float(extra["seconds"]), losses, scores, best)
+        return History(len(losses), float(extra["seconds"]), losses, scores, best)
     except (KeyError, RuntimeError) as error:
         raise InputError(f"{path} is damaged as a checkpoint. Rename it, and fine-tune from it.") from error
