@@ -26,10 +26,12 @@ from .deformable.schedule import limited_spacing, schedule
 from .deformable.solver import Problem
 from .deforming import Deforming
 from .directions import equalised
+from .evidence import Assessment
 from .filling import without_filling
 from .inputs import Inputs
 from .linear.align import Alignment, align
 from .log import Log
+from .overlay import EdgePair
 from .plan import Plan, ignored_settings, make_plan
 from .predict import Predicted, predict
 from .result import Result
@@ -72,6 +74,50 @@ def register_inputs(inputs: Inputs, settings: Settings, progress: Progress) -> R
     )
 
 
+@dataclass(frozen=True)
+class AlignedPair:
+    """All that is known of a pair before anything deforms it."""
+
+    scans: _Pair
+    """Less any filling that proved not to be anatomy."""
+    edges: _Pair
+    """Those scans, equalised."""
+    alignment: Alignment
+    judge: EdgePair
+    assessment: Assessment
+    plan: Plan
+
+
+def align_and_plan(
+    scans: _Pair,
+    settings: Settings,
+    log: Log,
+    *,
+    start: np.ndarray | None = None,
+    rough: np.ndarray | None = None,
+    anchors: Anchors | None = None,
+) -> AlignedPair:
+    """Align, assess and plan for two cropped scans. Training calls this too, so a model learns from what it will get.
+
+    `start` is the pose before any alignment, by default the headers'. A `rough` pose replaces the search for one.
+    """
+    start = np.eye(4) if start is None else start
+    with log.stage("align", "Aligning", 0.05, 0.15) as progress:
+        edges = equalised(scans[0]), equalised(scans[1])
+        alignment = align(*edges, rough, anchors, progress) if settings.align else Alignment(start, start, start)
+        if any(alignment.cut_off):
+            fixed, moving = (without_filling(s) if cut else s for s, cut in zip(scans, alignment.cut_off, strict=True))
+            scans, edges = (fixed, moving), (equalised(fixed), equalised(moving))
+            alignment = align(*edges, alignment.rigid, anchors)
+        alignment = replace(alignment, start=start)
+
+    with log.stage("assess", "Assessing", 0.15, 0.2):
+        judge = judge_of(*edges, alignment.rigid)
+        assessment = assess(judge, alignment)
+        plan = make_plan(assessment, settings, scans[0].grid, scans[1].grid)
+    return AlignedPair(scans, edges, alignment, judge, assessment, plan)
+
+
 @dataclass
 class _Run:
     inputs: Inputs
@@ -90,19 +136,15 @@ class _Run:
             log.notes += [*self.inputs.notes, *fixed.notes, *moving.notes]
             steering = self._steering(inputs, fixed, moving)
 
-        with log.stage("align", "Aligning", 0.05, 0.15) as progress:
+        with log.stage("align", "Aligning", 0.05, 0.05):
             rough = self._rough_pose(inputs, whole, steering.anchors)
-            if model is None:
-                # Only a model looks at the uncropped scans, and they can be large.
-                whole = fixed, moving
-            alignment, (fixed, moving), edges = self._aligned(
-                inputs, (fixed, moving), rough, steering.anchors, progress
-            )
-
-        with log.stage("assess", "Assessing", 0.15, 0.2):
-            judge = judge_of(*edges, alignment.rigid)
-            assessment = assess(judge, alignment)
-            plan = make_plan(assessment, settings, fixed.grid, moving.grid)
+        if model is None:
+            # Only a model looks at the uncropped scans, and they can be large.
+            whole = fixed, moving
+        start = inputs.initial_transform.matrix if inputs.initial_transform else None
+        aligned = align_and_plan((fixed, moving), settings, log, start=start, rough=rough, anchors=steering.anchors)
+        (fixed, moving), edges, judge = aligned.scans, aligned.edges, aligned.judge
+        alignment, assessment, plan = aligned.alignment, aligned.assessment, aligned.plan
 
         predicted = self._prediction(model, whole, alignment.of(plan.linear)) if model else None
         if model and predicted is None:
@@ -177,22 +219,6 @@ class _Run:
             # A small region on its own resembles many places, so the whole scans say roughly where it belongs.
             return align(equalised(cropped(whole[0])), equalised(cropped(whole[1]))).rigid
         return None
-
-    def _aligned(
-        self, inputs: Inputs, scans: _Pair, rough: np.ndarray | None, anchors: Anchors | None, progress: Progress
-    ) -> tuple[Alignment, _Pair, _Pair]:
-        """The alignment; the scans, less any filling that proved not to be anatomy; and those scans equalised."""
-        initial = inputs.initial_transform
-        start = np.eye(4) if initial is None or initial.matrix is None else initial.matrix
-        edges = equalised(scans[0]), equalised(scans[1])
-        if not self.settings.align:
-            return Alignment(start, start, start), scans, edges
-        alignment = align(*edges, rough, anchors, progress)
-        if any(alignment.cut_off):
-            fixed, moving = (without_filling(s) if cut else s for s, cut in zip(scans, alignment.cut_off, strict=True))
-            scans, edges = (fixed, moving), (equalised(fixed), equalised(moving))
-            alignment = align(*edges, alignment.rigid, anchors)
-        return replace(alignment, start=start), scans, edges
 
     def _prediction(self, model: Model, whole: _Pair, linear: np.ndarray) -> Predicted | None:
         with self.log.stage("predict", "Predicting", 0.2, 0.4) as progress:

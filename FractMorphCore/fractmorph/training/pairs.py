@@ -14,13 +14,10 @@ from ..models import Preprocessing
 from ..models.model import Model
 from ..models.window import middle_of, window_source
 from ..progress import SILENT, Progress
-from ..registration.assessment import assess
 from ..registration.cropping import cropped
-from ..registration.directions import equalised
-from ..registration.linear.align import align
-from ..registration.plan import make_plan
+from ..registration.log import Log
+from ..registration.pipeline import align_and_plan
 from ..registration.predict import predict
-from ..registration.verification import judge_of
 from ..settings import Settings
 from ..spatial import LabelMap, Transform
 from ..spatial.raster import Raster
@@ -57,11 +54,9 @@ def alignments(pairs: Sequence[Pair], subjects: dict[Member, Subject], progress:
     matrices = []
     for done, pair in enumerate(pairs):
         progress.report(done / len(pairs))
-        fixed, moving = (equalised(cropped(subjects[member].scan)) for member in pair)
-        alignment = align(fixed, moving)
-        assessment = assess(judge_of(fixed, moving, alignment.rigid), alignment)
-        plan = make_plan(assessment, Settings(model="the one in training"), fixed.grid, moving.grid)
-        matrices.append(alignment.of(plan.linear))
+        fixed, moving = (cropped(subjects[member].scan) for member in pair)
+        aligned = align_and_plan((fixed, moving), Settings(model="the one in training"), Log(SILENT))
+        matrices.append(aligned.alignment.of(aligned.plan.linear))
     return matrices
 
 
