@@ -1,6 +1,7 @@
 """As much of the Slicer application as the real widget class needs: Qt, the module base classes and slice logics."""
 
 import contextlib
+import functools
 import importlib
 import os
 import sys
@@ -12,7 +13,7 @@ from unittest import mock
 
 import slicer
 import vtk
-from PySide6 import QtWidgets
+from PyQt5 import QtWidgets
 
 from . import mrml, pythonqt, standins
 
@@ -50,12 +51,18 @@ class ScriptedLoadableModuleTest(unittest.TestCase):
         """Slicer's shows the message for a moment."""
 
 
+@functools.cache
+def qtApplication():
+    """The cache keeps it alive."""
+    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+    return QtWidgets.QApplication([])
+
+
 @contextlib.contextmanager
 def running():
     """Yields the module file, imported. Afterwards `slicer` has no Qt and no application again."""
     application = mrml.boot()
-    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-    QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
+    qtApplication()
     bases = types.ModuleType("slicer.ScriptedLoadableModule")
     vars(bases).update({name: kind for name, kind in globals().items() if name.startswith("ScriptedLoadable")})
     slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(slicer.mrmlScene)
@@ -70,9 +77,7 @@ def running():
     app = mock.Mock(["layoutManager", "openExtensionsManagerDialog", "setOverrideCursor", "restoreOverrideCursor"])
     app.layoutManager.return_value = types.SimpleNamespace(mrmlSliceLogics=lambda: sliceLogics)
     mrml.addLogic("Plots", "vtkSlicerPlotsLogic")
-    qt = pythonqt.module(standins.WIDGETS)
-    qt.Qt = types.SimpleNamespace(WaitCursor=None)
-    sys.modules.update({"qt": qt, bases.__name__: bases})
+    sys.modules.update({"qt": pythonqt.qt, bases.__name__: bases})
     with (
         mock.patch.object(slicer, "app", app, create=True),
         mock.patch.object(slicer.modules.sequences, "showSequenceBrowser", mock.Mock(), create=True),

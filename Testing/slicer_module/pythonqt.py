@@ -1,4 +1,4 @@
-"""A `qt` module that behaves as Slicer's PythonQt does, on top of PySide6, and refuses what PythonQt would.
+"""A `qt` module that behaves as Slicer's PythonQt does, on top of PyQt5, and refuses what PythonQt would.
 
 A Qt property hides its getter, unknown attributes cannot be set, and a signal's signature must exist. Methods that
 are neither slots nor properties must be listed here as ones that PythonQt wraps.
@@ -6,9 +6,12 @@ are neither slots nor properties must be listed here as ones that PythonQt wraps
 
 import functools
 import inspect
+import sys
 import types
 
-from PySide6 import QtCore, QtUiTools, QtWidgets
+from PyQt5 import QtCore, QtWidgets, uic
+
+from . import standins
 
 WRAPPED_METHODS = {
     "QObject": {"children", "parent"},
@@ -21,7 +24,6 @@ WRAPPED_METHODS = {
     "QTableView": {"horizontalHeader", "verticalHeader"},
     "QTableWidget": {"item", "setHorizontalHeaderLabels", "setItem"},
     "QFile": {"exists", "open"},
-    "QUiLoader": {"load"},
 }
 
 
@@ -78,32 +80,40 @@ class Proxy:
             code = function.__code__
             if not code.co_flags & inspect.CO_VARARGS:
                 count = min(count, code.co_argcount - isinstance(function, types.MethodType))
-        signal = getattr(target, name)
-        (signal[bool] if signature == "clicked(bool)" else signal).connect(
-            lambda *arguments: function(*map(wrap, arguments[:count]))
-        )
+        getattr(target, name).connect(lambda *arguments: function(*map(wrap, arguments[:count])))
         return True
 
 
-def module(customWidgets):
-    """The `qt` module, with only the classes that the extension is known to find in Slicer's."""
-    qt = types.ModuleType("qt")
+class QUiLoader:
+    """PyQt5 has none. Its own loader imports each custom widget from a module that is named after its header."""
 
-    def constructor(kind):
-        return lambda *arguments: wrap(kind(*map(unwrap, arguments)))
+    def load(self, file):
+        for kind in standins.StandIn.__subclasses__():
+            sys.modules[kind.__name__] = standins
+        widget = uic.loadUi(unwrap(file).fileName())
+        for section in widget.findChildren(standins.ctkCollapsibleButton):
+            section.enclose()
+        return wrap(widget)
 
-    class Loader(QtUiTools.QUiLoader):
-        def createWidget(self, className, parent=None, name=""):
-            if className not in customWidgets:
-                return super().createWidget(className, parent, name)
-            widget = customWidgets[className](parent)
-            widget.setObjectName(name)
-            return widget
 
-    for name in ("QCheckBox", "QComboBox", "QDoubleSpinBox", "QLabel", "QLineEdit", "QSpinBox", "QTableWidgetItem"):
-        setattr(qt, name, constructor(getattr(QtWidgets, name)))
-    qt.QTimer, qt.QFile, qt.QUiLoader = constructor(QtCore.QTimer), constructor(QtCore.QFile), constructor(Loader)
-    qt.QFile.ReadOnly = QtCore.QFile.ReadOnly
-    # In PythonQt this returns the path alone. Tests replace it with the user's answer.
-    qt.QFileDialog = types.SimpleNamespace(getSaveFileName=lambda parent, caption, folder, filters: "")
-    return qt
+class QFileDialog:
+    """In PythonQt each of these returns the path alone, and empty text for Cancel. Tests put in the user's answer."""
+
+    getSaveFileName = staticmethod(lambda parent, caption, folder, filters: "")
+    getOpenFileName = staticmethod(lambda parent, caption: "")
+    getExistingDirectory = staticmethod(lambda parent, caption: "")
+
+
+def constructor(kind):
+    return lambda *arguments: wrap(kind(*map(unwrap, arguments)))
+
+
+qt = types.ModuleType("qt", "It has only the classes that the extension is known to find in Slicer's.")
+for name in ("QCheckBox", "QComboBox", "QDoubleSpinBox", "QLabel", "QLineEdit", "QSpinBox", "QTableWidgetItem"):
+    setattr(qt, name, constructor(getattr(QtWidgets, name)))
+qt.QTimer = constructor(QtCore.QTimer)
+qt.QFile = constructor(QtCore.QFile)
+qt.QFile.ReadOnly = QtCore.QFile.ReadOnly
+qt.QUiLoader = QUiLoader
+qt.QFileDialog = QFileDialog
+qt.Qt = types.SimpleNamespace(WaitCursor=None)

@@ -10,7 +10,7 @@ import numpy as np
 import slicer
 import vtk
 from PIL import Image, ImageDraw, ImageFont
-from PySide6 import QtWidgets
+from PyQt5 import QtWidgets
 from vtk.util.numpy_support import vtk_to_numpy
 
 from fractmorph import io

@@ -9,7 +9,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import slicer
-from PySide6 import QtWidgets
+from PyQt5 import QtWidgets
 
 from dicom_objects import write_ct
 from fractmorph.setting_specs import setting
@@ -113,9 +113,7 @@ def test_a_registration_is_shown_scored_and_saved(widget, ui, pair, tmp_path):
     assert (composite.GetLabelVolumeID(), ui.verifiedButton.checked) == (None, False)
     ui.gridCheckBox.click()
     assert result.GetDisplayNode().GetVisibility2D()
-    # Each start of the application makes a new stand-in for Qt, and the section keeps the one that it imported.
-    dialog = sys.modules["FractMorphRegistrationLib.Panel.ResultSection"].qt.QFileDialog
-    with mock.patch.object(dialog, "getSaveFileName", return_value=str(tmp_path / "患者.csv")):
+    with mock.patch.object(pythonqt.QFileDialog, "getSaveFileName", return_value=str(tmp_path / "患者.csv")):
         ui.saveButton.click()
     assert (tmp_path / "患者.csv").read_text().startswith("Segment,Dice before,Dice after,HD95 before (mm)")
 
