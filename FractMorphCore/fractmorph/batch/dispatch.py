@@ -13,15 +13,17 @@ from typing import Any, TypeVar
 
 from ..errors import FractMorphError, InputError
 from ..safe_writing import remove_abandoned_scratch
+from ..threads import core_count
 from .job import Job, warm_up
 from .light_job import LightJob
-from .worker import Worker
+from .processes import ProcessPool
 
 JobT = TypeVar("JobT", Job, LightJob)
 
 _POLL_SECONDS = 0.2
-_LOCAL_JOBS_AT_ONCE = 3
-"""One being read, one being registered and one being saved."""
+_MOST_LOCAL_PROCESSES = 2
+"""Reading, saving and much of a small registration use one core, so a second process fills the gaps. More would
+multiply the memory that a batch needs."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Workers:
     jobs_at_once: int
     death: type[Exception]
     """What a call raises if its worker died."""
+    warm_ups: int = 1
+    """How many workers are asked to load torch before the first job."""
 
     def run(
         self, work: Callable[[JobT], Any], jobs: Sequence[JobT], poll: Callable[[], None]
@@ -38,7 +42,7 @@ class Workers:
 
         `poll` is called several times a second, and may raise to stop the work.
         """
-        for _, future in self._calls(warm_up, [jobs[0].settings], poll):
+        for _, future in self._calls(warm_up, [jobs[0].settings] * self.warm_ups, poll):
             if isinstance(error := future.exception(), FractMorphError):
                 raise error
             if error:
@@ -51,7 +55,7 @@ class Workers:
                 suspects.append(job)
             else:
                 yield job, future.result()
-        # A death takes every job on that worker with it, so only a job that dies alone is to blame.
+        # Other jobs may have taken the memory, so only a job that dies alone is to blame.
         for suspect in suspects:
             for job, future in self._calls(work, [suspect], poll):
                 if isinstance(future.exception(), self.death):
@@ -96,11 +100,12 @@ class Workers:
 
 
 @contextmanager
-def workers(scheduler: Any) -> Iterator[Workers]:
-    """One child process; or the workers of a Dask scheduler, given as an address or a cluster."""
+def workers(scheduler: Any, job_count: int = 1) -> Iterator[Workers]:
+    """Child processes for this many jobs; or the workers of a Dask scheduler, given as an address or a cluster."""
     if scheduler is None:
-        with Worker() as worker:
-            yield Workers(worker, _LOCAL_JOBS_AT_ONCE, BrokenExecutor)
+        count = min(_MOST_LOCAL_PROCESSES, core_count(), job_count)
+        with ProcessPool(count) as pool:
+            yield Workers(pool, jobs_at_once=count, death=BrokenExecutor, warm_ups=count)
         return
     try:
         import distributed

@@ -1,16 +1,13 @@
-"""What a worker does, here or on a cluster. Jobs that run at once share one thread for files and one for registering.
-
-So one case is read or saved while another is registered, and ITK's HDF5, which is not thread-safe, has one user.
-"""
+"""What a worker does with one case, here or on a cluster."""
 
 from __future__ import annotations
 
 import ctypes
 import os
 import platform
+import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -33,9 +30,7 @@ from .folders import BATCH_MARK, case_folder
 T = TypeVar("T")
 
 _M_MMAP_THRESHOLD = -3
-
-_FILES = ThreadPoolExecutor(1, "fractmorph-files")
-_COMPUTE = ThreadPoolExecutor(1, "fractmorph-compute")
+_TURN = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -61,14 +56,8 @@ def warm_up(settings: Settings) -> None:
 
 def run_job(job: Job) -> Outcome:
     """Whatever goes wrong becomes the outcome's error."""
-    from ..registration.pipeline import register_inputs
-
-    _reuse_memory()
     try:
-        stamp, inputs, seconds = _FILES.submit(_read, job).result()
-        result = _COMPUTE.submit(register_inputs, inputs, job.settings, SILENT).result()
-        result = replace(result, seconds={"read": seconds} | result.seconds)
-        return _FILES.submit(_save, job, result, stamp).result()
+        return in_turn(_register_and_save, job)
     except Exception as error:
         return job.outcome(error=fault_of(error))
 
@@ -83,9 +72,13 @@ def fault_of(error: Exception) -> str:
 
 
 def in_turn(function: Callable[..., T], *arguments: Any) -> T:
-    """Call a function on the thread that registers, once that is free."""
+    """Call a function once no other job runs in this process.
+
+    A Dask worker may have many threads, but a registration uses several itself, and ITK's HDF5 is not thread-safe.
+    """
     _reuse_memory()
-    return _COMPUTE.submit(function, *arguments).result()
+    with _TURN:
+        return function(*arguments)
 
 
 @cache
@@ -95,10 +88,16 @@ def _reuse_memory() -> None:
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 32 << 20)
 
 
-def _read(job: Job) -> tuple[str, Inputs, float]:
+def _register_and_save(job: Job) -> Outcome:
+    from ..registration.pipeline import register_inputs
+
+    started = time.perf_counter()
     # The fingerprint comes first, so that a file that changes meanwhile is done again by the next run.
-    started, stamp = time.perf_counter(), fingerprint(job.case, job.settings)
-    return stamp, Inputs.read(**job.case.paths), time.perf_counter() - started
+    stamp = fingerprint(job.case, job.settings)
+    inputs = Inputs.read(**job.case.paths)
+    seconds = {"read": time.perf_counter() - started}
+    result = register_inputs(inputs, job.settings, SILENT)
+    return _save(job, replace(result, seconds=seconds | result.seconds), stamp)
 
 
 def _save(job: Job, result: Result, stamp: str) -> Outcome:

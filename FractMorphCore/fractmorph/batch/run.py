@@ -163,7 +163,7 @@ def _run(
     def poll() -> None:
         progress.part(0, 1, f"Registered {done} of {len(places)}").report(done / len(places))
 
-    with workers(scheduler) as pool:
+    with workers(scheduler, len(places)) as pool:
         for job, outcome in pool.run(run_job, list(places), poll):
             outcomes[places[job]] = outcome
             done += 1

@@ -1,0 +1,31 @@
+"""Sharing the processor's cores. Torch and ITK do that themselves; numpy, scipy and zlib leave it to their callers."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+# Between numpy's calls, threads take turns at Python's lock, so more of them gain nothing.
+_MOST_THREADS = 8
+
+
+def core_count() -> int:
+    """How many cores this process may use. `OMP_NUM_THREADS` limits that, as it does for torch."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(limit)) if limit.isdecimal() and int(limit) > 0 else cores
+
+
+def map_in_threads(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
+    """The function's value for each item, in order. After an error, the items that have not started are dropped."""
+    items = list(items)
+    threads = min(core_count(), _MOST_THREADS, len(items))
+    if threads < 2:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))
