@@ -9,6 +9,7 @@ import subprocess
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy import ndimage
 
 from fractmorph import InputError, evaluate, io
 from fractmorph.spatial import DisplacementField, LabelMap, Landmarks, Segment, Segmentation, Transform
@@ -61,6 +62,17 @@ def test_slicerrt_hd95_and_mean_distance_equal_plastimatch(tmp_path, spacing):
     ours = evaluate(*paths, hd95="slicerrt").segments[0].after
     assert (ours.hd95_mm, ours.mean_distance_mm) == (pytest.approx(hd95, abs=1e-4), pytest.approx(mean, abs=0.01))
     assert evaluate(*paths).segments[0].after.hd95_mm > hd95 + 0.1
+
+
+def test_surface_distances_equal_those_of_a_distance_transform():
+    grid = oblique_grid((9, 11, 13))
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(2, *grid.shape)), (0, 1, 1, 1))
+    masks = noise > 0
+    surfaces = [mask & ~ndimage.binary_erosion(mask) for mask in masks]
+    directed = [ndimage.distance_transform_edt(~b, grid.spacing_mm)[a] for a, b in (surfaces, surfaces[::-1])]
+    scores = evaluate(*(LabelMap(mask.astype(np.uint8), grid) for mask in masks)).segments[0].after
+    assert scores.hd95_mm == pytest.approx(max(np.percentile(distances, 95) for distances in directed))
+    assert scores.mean_distance_mm == pytest.approx(np.mean([distances.mean() for distances in directed]))
 
 
 def test_a_label_that_one_side_lacks_is_a_miss_and_stays_in_the_mean():

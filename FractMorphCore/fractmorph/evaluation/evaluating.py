@@ -12,8 +12,9 @@ from ..errors import InputError
 from ..settings import HD95_DEFINITIONS
 from ..spatial import Grid, Image, Landmarks, Segmentation, Transform, jacobian_determinant
 from ..spatial.landmarks import pair_landmarks
-from .overlap import Shapes, agreement, dice
-from .pairing import pair_segments
+from ..threads import map_in_threads
+from .overlap import Shapes, agreements, dice
+from .pairing import SegmentPair, pair_segments
 from .scores import JacobianScores, LandmarkScores, Scores, SegmentScores
 
 _SMALLEST_LOGGED_DETERMINANT = 1e-3
@@ -86,17 +87,19 @@ def _score_labels(
 ) -> tuple[Scores, np.ndarray]:
     """The scores, and the mask of all the fixed labels."""
     pairs, unpaired = pair_segments(targets, sources)
-    fixed, own = Shapes(targets), Shapes(sources)
-    states = [Shapes(Transform().warp_segmentation(sources, targets.grid)), Shapes(warped)]
-    segments = []
-    for pair in pairs:
-        target = fixed.of(pair.fixed)
-        before, after = (agreement(target, state.of(pair.moving), hd95) for state in states)
-        moving_ml = own.of(pair.moving).voxel_count * sources.grid.voxel_volume_mm3 / 1000
-        segments.append(SegmentScores(pair.title, before, after, moving_ml))
-    merged = fixed.merged([pair.fixed for pair in pairs])
-    merged_before, merged_after = (dice(merged, state.merged([pair.moving for pair in pairs])) for state in states)
-    return Scores(segments, (merged_before, merged_after), unpaired, hd95=hd95), merged.mask
+    grid = targets.grid
+    fixed, own, after = Shapes(targets), Shapes(sources), Shapes(warped)
+    before = own if sources.grid.matches(grid) else Shapes(Transform().warp_segmentation(sources, grid))
+
+    def score(pair: SegmentPair) -> SegmentScores:
+        moving = before.of(pair.moving), after.of(pair.moving)
+        agreement_before, agreement_after = agreements(fixed.of(pair.fixed), moving, hd95)
+        return SegmentScores(pair.title, agreement_before, agreement_after, own.of(pair.moving).volume_ml)
+
+    segments = map_in_threads(score, pairs)
+    all_fixed = fixed.merged(pair.fixed for pair in pairs)
+    dice_before, dice_after = (dice(all_fixed, side.merged(pair.moving for pair in pairs)) for side in (before, after))
+    return Scores(segments, (dice_before, dice_after), unpaired, hd95=hd95), all_fixed.mask
 
 
 def score_landmarks(
