@@ -16,7 +16,7 @@ from .parser import build_parser
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit code: 0 for success, 1 for a fault, 2 for bad usage, 130 for Ctrl-C."""
     if arguments is None:
-        # The process is ours. Searching torch's objects for garbage, as it loads and at exit, takes 0.4 s.
+        # The process is ours. Searching torch's objects for garbage takes 0.3 s as it loads, and 0.5 s at exit.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
@@ -24,9 +24,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
             # Redirected on Windows, a stream has a code page that lacks most of the world's file names.
             stream.reconfigure(errors="backslashreplace")
     options = vars(build_parser().parse_args(arguments))
-    if options["command"] != "models":
-        # Deep within other imports this can take 0.3 s longer, where Python 3.11's call stack needs a second block.
-        importlib.import_module("scipy.special")
     command = importlib.import_module("." + options.pop("command").replace("-", "_"), __name__)
     try:
         return command.run(**options) or 0
