@@ -14,7 +14,7 @@ import fractmorph
 from dicom_files import PATIENT, write_slices
 from fractmorph import io
 from fractmorph.cli import main
-from fractmorph.spatial import Segment, Segmentation, Volume
+from fractmorph.spatial import LabelMap, Segment, Segmentation, Volume
 from phantoms import CENTRE, SHIFT_MM, labelled_points, oblique_grid, phantom, phantom_grid, shifted
 
 FIXED, FIXED_LABELS = phantom()
@@ -61,6 +61,7 @@ def test_the_record_says_what_was_done_and_no_output_names_the_patient(study):
     assert (record["plan"]["motion"], record["verdict"].split(":")[0]) == ("still", "Verified")
     assert record["scores"]["dice_after"] > 0.9
     assert {"metrics.csv", "warped_labels.nii.gz"} <= set(record["files"])
+    assert all(PATIENT.encode() in path.read_bytes() for path in (study / "fixed").iterdir())
     for path in (study / "out").iterdir():
         assert PATIENT.encode() not in (gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes())
 
@@ -122,6 +123,21 @@ def test_evaluate_prints_the_jacobian_of_a_known_growth(tmp_path, capsys):
     io.write_image(grid.sitk_image(0.1 * grid.points()), tmp_path / "growth.nrrd")
     assert run("evaluate", tmp_path / "growth.nrrd", "--fixed", tmp_path / "growth.nrrd") == 0
     assert "Jacobian determinant from 1.33 to 1.33" in capsys.readouterr().out
+
+
+def test_a_mouses_volumes_are_not_printed_as_zero(tmp_path, capsys):
+    array = np.zeros((8, 8, 8), np.uint8)
+    array[1:6, 1:6, 1:6] = 1
+    io.write_image(LabelMap(array, phantom_grid(array.shape, (0.15, 0.15, 0.15))), tmp_path / "labels.nrrd")
+    assert run("evaluate", "--fixed-labels", tmp_path / "labels.nrrd", "--moving-labels", tmp_path / "labels.nrrd") == 0
+    assert "0.00042 -> 0.00042" in capsys.readouterr().out
+
+
+def test_evaluate_warns_of_a_transform_that_makes_things_worse(study, capsys):
+    assert run("evaluate", study / "out" / "transform.h5", *labels(study)) == 0
+    assert not capsys.readouterr().err
+    assert run("evaluate", study / "out" / "inverse.h5", *labels(study)) == 0
+    assert "Warning: The Dice fell from" in capsys.readouterr().err
 
 
 def test_no_input_or_foreign_file_is_overwritten(study, tmp_path, capsys):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..evaluation.scores import decimals_for
 from ..evaluation.strain import Wall
 from ..files import PathLike
 from ..progress import SILENT, Progress
@@ -172,9 +173,10 @@ class Tracking:
             lines.append(f"End-diastole is frame {self.end_diastole}, and end-systole frame {self.end_systole}.")
         for segment, percent in self.ejection_fraction_pct.items():
             ml = self.volumes_ml[segment]
+            decimals = decimals_for(ml, at_least=1)
             lines.append(
-                f"{segment.name or f'Label {segment.value}'}: {ml.max():.1f} ml in frame {ml.argmax()}, "
-                f"{ml.min():.1f} ml in frame {ml.argmin()}; ejection fraction {percent:.1f}%."
+                f"{segment.name or f'Label {segment.value}'}: {ml.max():.{decimals}f} ml in frame {ml.argmax()}, "
+                f"{ml.min():.{decimals}f} ml in frame {ml.argmin()}; ejection fraction {percent:.1f}%."
             )
         return lines + self._strain_remarks()
 

@@ -7,12 +7,14 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
 from ..evaluation import Scores
+from ..evaluation.scores import decimals_for
 from ..progress import ProgressCallback
 
 
@@ -73,24 +75,27 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def show_scores(scores: Scores) -> None:
-    """A cell with two numbers is before and after. The arrow is ASCII, which every Windows console can show."""
     if scores.segments:
-        show_table(
-            ("Segment", "Dice", "HD95 (mm)", "Mean dist. (mm)", "Fixed (ml)", "Moving (ml)"),
-            (
-                (
-                    row["segment"],
-                    _change(row["dice_before"], row["dice_after"], 3),
-                    _change(row["hd95_before_mm"], row["hd95_after_mm"], 1),
-                    _change(row["mean_distance_before_mm"], row["mean_distance_after_mm"], 2),
-                    "" if math.isnan(row["fixed_ml"]) else f"{row['fixed_ml']:.1f}",
-                    _change(row["moving_ml"], row["warped_ml"], 1),
-                )
-                for row in scores.rows()
-            ),
-        )
+        header = ("Segment", "Dice", "HD95 (mm)", "Mean dist. (mm)", "Fixed (ml)", "Moving (ml)")
+        show_table(header, map(_cells, scores.rows()))
     say(*scores.remarks())
 
 
-def _change(before: float, after: float, decimals: int) -> str:
-    return "" if math.isnan(after) else f"{before:.{decimals}f} -> {after:.{decimals}f}"
+def _cells(row: dict[str, Any]) -> list[str]:
+    def size(*columns: str, decimals: int) -> str:
+        values = [row[column] for column in columns]
+        return _cell(values, decimals_for(values, at_least=decimals))
+
+    return [
+        row["segment"],
+        _cell([row["dice_before"], row["dice_after"]], 3),
+        size("hd95_before_mm", "hd95_after_mm", decimals=1),
+        size("mean_distance_before_mm", "mean_distance_after_mm", decimals=2),
+        size("fixed_ml", decimals=1),
+        size("moving_ml", "warped_ml", decimals=1),
+    ]
+
+
+def _cell(values: list[float], decimals: int) -> str:
+    """Two values are before and after. The arrow is ASCII, which every Windows console can show."""
+    return "" if math.isnan(values[-1]) else " -> ".join(f"{value:.{decimals}f}" for value in values)

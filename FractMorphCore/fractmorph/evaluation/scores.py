@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ COLUMNS = {
 """The columns of `Scores.rows`: their names in files, and their titles for people."""
 
 _AVERAGED = [column for column in COLUMNS if "before" in column or "after" in column]
+_MOST_DECIMALS = 9
 _NOT_INDEPENDENT = "not independent: steered the result"
 
 
@@ -165,6 +167,12 @@ class Scores:
         note = _NOT_INDEPENDENT if self.landmarks_steered else ""
         rows = ((*row, note) for row in zip(errors.labels, errors.before_mm, errors.after_mm, strict=True))
         write_table(Path(path), ("landmark", "error_before_mm", "error_after_mm", "note"), rows)
+
+
+def decimals_for(sizes: Iterable[float], *, at_least: int) -> int:
+    """How many decimals show two digits of the largest of these volumes or distances, even in a mouse."""
+    largest = max((size for size in sizes if 0 < size < math.inf), default=1)
+    return min(max(at_least, 1 - math.floor(math.log10(largest))), _MOST_DECIMALS)
 
 
 def _is_nan(value: object) -> bool:
