@@ -112,7 +112,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", default=[""], help="Actions whose titles start like this.")
     options = parser.parse_args()
     with application.running() as module, application.opened(module) as opened:
-        opened.ui.modelComboBox.currentText = options.model
+        opened.ui.modelComboBox.currentText = opened.ui.cineModelComboBox.currentText = options.model
         if opened.ui.modelComboBox.currentText != options.model:
             parser.error(f"There is no shipped model called {options.model}.")
         measure(opened, options)

@@ -6,11 +6,10 @@ The panel is the real widget on stand-ins. The slices are drawn by Slicer's own 
 import sys
 from pathlib import Path
 
-import numpy as np
 import slicer
 import vtk
 from PIL import Image, ImageDraw, ImageFont
-from PyQt5 import QtWidgets
+from PyQt5 import QtGui, QtWidgets
 from vtk.util.numpy_support import vtk_to_numpy
 
 from fractmorph import io
@@ -57,29 +56,36 @@ class SliceView:
         return image
 
 
-def saveRow(pictures, name):
-    Image.fromarray(np.hstack([np.pad(p, ((0, 0), (1, 1), (0, 0))) for p in pictures])).save(
-        IMAGES / name, optimize=True
-    )
+def saveSideBySide(pictures, name, background="black"):
+    gap = 2
+    size = sum(picture.width + gap for picture in pictures) - gap, max(picture.height for picture in pictures)
+    row, left = Image.new("RGB", size, background), 0
+    for picture in pictures:
+        row.paste(picture, (left, 0))
+        left += picture.width + gap
+    row.save(IMAGES / name, optimize=True)
 
 
 def panelPicture(widget):
     window = pythonqt.unwrap(widget.parent)
-    for _ in range(3):
+    for _ in range(5):
         QtWidgets.QApplication.processEvents()
-        window.resize(460, window.layout().heightForWidth(460))
-    return window.grab()
+        height = window.layout().heightForWidth(460)
+        window.resize(460, height if height > 0 else window.sizeHint().height())
+    grabbed = window.grab().toImage().convertToFormat(QtGui.QImage.Format_RGBA8888)
+    return Image.frombytes("RGBA", (grabbed.width(), grabbed.height()), grabbed.bits().asstring(grabbed.byteCount()))
 
 
 def registration(widget, view):
     from FractMorphRegistrationLib.Phantom import addPhantom
 
     ui, nodes = widget.ui, addPhantom()
+    panelPicture(widget).save(IMAGES / "slicer-start.png", optimize=True)
     for role, node in nodes.items():
         getattr(ui, f"{role}Selector").setCurrentNode(node)
     widget.logic.startWorker().wait()
     application.press(widget, ui.registerButton)
-    panelPicture(widget).save(str(IMAGES / "slicer-panel.png"))
+    panelPicture(widget).save(IMAGES / "slicer-panel.png", optimize=True)
     view.zoom(150)
     nodes["movingSegmentation"].SetDisplayVisibility(False)
     nodes["fixedSegmentation"].GetDisplayNode().SetOpacity2DFill(0)
@@ -90,11 +96,13 @@ def registration(widget, view):
     nodes["fixedSegmentation"].SetDisplayVisibility(False)
     application.press(widget, ui.jacobianButton)
     ui.gridCheckBox.click()
-    saveRow([*pictures, view.picture("Jacobian and deformed grid")], "slicer-views.png")
+    saveSideBySide([*pictures, view.picture("Jacobian and deformed grid")], "slicer-views.png")
     ui.gridCheckBox.click()
-    for name in ("inputs", "optional", "advanced", "result", "carry", "cine"):
-        getattr(ui, f"{name}Section").collapsed = name in ("inputs", "result")
-    panelPicture(widget).save(str(IMAGES / "slicer-options.png"))
+    ui.resultSection.collapsed = True
+    ui.optionsSection.collapsed = ui.advancedSection.collapsed = False
+    options = panelPicture(widget)
+    ui.tasksSection.collapsed = ui.dicomSection.collapsed = ui.atlasSection.collapsed = ui.cineSection.collapsed = False
+    saveSideBySide([options, panelPicture(widget)], "slicer-options.png", "white")
 
 
 def cine(widget, view, folder):
@@ -119,7 +127,7 @@ def cine(widget, view, folder):
     for number, caption in ((19, "Frame 19: the given contour"), (3, "Frame 3"), (6, "Frame 6: end-systole")):
         browser.SetSelectedItemNumber(number)
         pictures.append(view.picture(caption))
-    saveRow(pictures, "slicer-cine.png")
+    saveSideBySide(pictures, "slicer-cine.png")
 
 
 if __name__ == "__main__":

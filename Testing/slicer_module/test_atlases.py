@@ -19,6 +19,9 @@ def test_the_panel_labels_a_volume_from_its_list_of_atlases(pair, logic):
         assert ui.atlasListLabel.text == "moving, with moving segments"
         press(widget, ui.segmentButton)
         assert "3 structures from 1 of 1 atlases" in ui.statusLabel.text
+        ui.atlasVolumeSelector.setCurrentNode(None)
+        slicer.mrmlScene.RemoveNode(pair.moving)
+        assert (ui.atlasListLabel.text, ui.segmentButton.enabled) == ("No atlases yet.", False)
     result = slicer.util.getNode("fixed segments_1")
     found, truth = (
         slicer.util.arrayFromSegmentBinaryLabelmap(node, "b", pair.fixed) for node in (result, pair.fixedSegmentation)

@@ -9,7 +9,8 @@ from unittest import mock
 import numpy as np
 import pytest
 import slicer
-from PyQt5 import QtWidgets
+from packaging.specifiers import SpecifierSet
+from PyQt5 import QtCore, QtDesigner, QtWidgets
 
 from dicom_objects import write_ct
 from fractmorph.setting_specs import setting
@@ -20,7 +21,7 @@ from FractMorphRegistrationLib.Nodes.Results import registrationRecord
 from FractMorphRegistrationLib.Process.Errors import PackagesMissing, TorchMissing
 from phantoms import SHIFT_MM, oblique_grid, phantom
 
-from . import application, mrml, pythonqt
+from . import application, mrml, pythonqt, standins
 from .application import press, processEventsUntil
 from .cine import beatingSequence
 
@@ -74,6 +75,47 @@ def test_module_class_and_its_own_test(module):
     module.FractMorphRegistration(parent)
     assert (parent.title, parent.categories) == ("FractMorph Registration", ["Registration"])
     module.FractMorphRegistrationTest().runTest()
+
+
+def test_qt_itself_reads_the_ui_file():
+    """The other tests read it with PyQt's own parser, which Slicer does not have."""
+    application.qtApplication()
+    file = QtCore.QFile(str(application.MODULE_FOLDER / "Resources" / "UI" / "FractMorphRegistration.ui"))
+    file.open(QtCore.QFile.ReadOnly)
+    loaded = QtDesigner.QFormBuilder().load(file)
+    assert QtCore.qVersion().startswith("5.15.")
+    assert loaded.findChild(QtWidgets.QPushButton, "trackButton").text() == "Track"
+
+
+def test_a_newcomer_sees_two_volumes_and_register(widget):
+    kinds = (QtWidgets.QAbstractButton, QtWidgets.QAbstractSpinBox, QtWidgets.QComboBox, QtWidgets.QLabel)
+    children = pythonqt.unwrap(widget.parent).findChildren((*kinds, standins.StandIn))
+    assert {child.objectName() for child in children if child.isVisible() and child.objectName()} == {
+        *("fixedSelectorTitle", "fixedSelector", "movingSelectorTitle", "movingSelector", "registerButton"),
+        *("optionsSection", "resultSection", "tasksSection"),
+    }
+
+
+def test_collapsed_options_say_how_many_are_set_and_make_room_for_other_tasks(widget, pair):
+    ui = widget.ui
+    ui.cineModelComboBox.currentText = "cardiac"
+    assert ui.optionsSection.text == "Options"
+    ui.fixedMaskSelector.setCurrentNode(pair.fixedSegmentation)
+    ui.setting_smoothness.value = 2
+    assert ui.optionsSection.text == "Options (2 set)"
+    ui.optionsSection.collapsed = False
+    ui.tasksSection.collapsed = False
+    assert ui.optionsSection.collapsed
+
+
+def test_each_task_has_its_own_model_but_in_a_scene_of_version_0_1(module, scene):
+    with application.opened(module) as widget:
+        widget.ui.modelComboBox.currentText = "abdomen"
+    with application.opened(module) as widget:
+        assert widget.ui.cineModelComboBox.currentText == "Any anatomy"
+        widget.logic.getParameterNode().UnsetParameter("cineModel")
+    with application.opened(module) as widget:
+        assert widget.ui.cineModelComboBox.currentText == "abdomen"
 
 
 def test_register_waits_for_two_volumes(widget, pair):
@@ -145,6 +187,7 @@ def test_settings_and_results_survive_saving_the_scene(widget, ui, pair, tmp_pat
     shown, ends = (cells(ui), ui.remarksLabel.text), mrml.fixedToMoving(ui.transformSelector.currentNode(), pair.points)
     assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
     slicer.mrmlScene.Clear()
+    ui.resultSection.collapsed = True
     assert (ui.setting_smoothness.value, ui.inverseCheckBox.checked, cells(ui)) == (1, False, [])
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
     assert (ui.setting_smoothness.value, ui.setting_preset.currentText, ui.inverseCheckBox.checked) == (
@@ -154,6 +197,7 @@ def test_settings_and_results_survive_saving_the_scene(widget, ui, pair, tmp_pat
     )
     assert ui.movingSelector.currentNode().GetName() == "moving"
     assert (cells(ui), ui.remarksLabel.text) == shown
+    assert ui.tableWidget.visible
     result = ui.transformSelector.currentNode()
     assert np.abs(mrml.fixedToMoving(result, pair.points) - ends).max() < 0.3
     assert widget.logic.recordOf(result)["settings"]["smoothness"] == 2.5
@@ -161,6 +205,9 @@ def test_settings_and_results_survive_saving_the_scene(widget, ui, pair, tmp_pat
     assert widget.logic.related(result, "jacobian").GetDisplayNode().GetColorNode().GetName() == "Jacobian colours"
     press(widget, ui.beforeButton)
     assert layers() == ["fixed", "moving"]
+    assert widget.logic.related(result, "verified").GetDisplayNode().GetColorNode().GetColorName(1) == "Verified"
+    slicer.mrmlScene.RemoveNode(widget.logic.related(result, "warped"))
+    assert not ui.afterButton.enabled
 
 
 def test_another_programs_transform_is_scored_and_carries_nodes(widget, ui, pair):
@@ -192,12 +239,14 @@ def test_a_setting_that_the_core_gains_appears_and_is_passed_on(module, pair):
 
 
 def test_models_are_described_and_a_bad_file_is_named(widget, ui, tmp_path):
+    ui.optionsSection.collapsed = False
     assert (ui.modelComboBox.currentText, ui.modelPathEdit.visible) == ("Any anatomy", False)
     ui.modelComboBox.currentText = "cardiac"
     assert all(entry in ui.modelLabel.text for entry in ("Licence: CC", "Scores:", "Limits:", "Command:"))
     (tmp_path / "bad.safetensors").write_text("Not a model.")
     ui.modelComboBox.currentIndex = ui.modelComboBox.count - 1
     ui.modelPathEdit.currentPath = str(tmp_path / "bad.safetensors")
+    assert ui.modelPathEdit.visible
     assert "bad.safetensors is not a FractMorph model" in ui.modelLabel.text
     press(widget, ui.registerButton)
     assert "bad.safetensors is not a FractMorph model" in ui.statusLabel.text
@@ -242,6 +291,23 @@ def test_missing_torch_is_explained_and_installed_only_on_request(widget, hasExt
         assert slicer.app.openExtensionsManagerDialog.called == (agrees and not hasExtension)
     processEventsUntil(lambda: ui.setupBanner.visible != hasExtension)
     assert (clickable, widget.panel.widget.enabled) == ([False] * hasExtension, True)
+
+
+@pytest.mark.parametrize(
+    ("system", "allowed"), [("win32", ["2.12.1", "2.14.1"]), ("linux", ["2.12.1", "2.13.0+cpu", "2.14.1"])]
+)
+def test_the_torch_whose_paths_are_too_long_is_not_installed_on_windows(widget, system, allowed):
+    extension = mock.Mock()
+    widget.logic.stopWorker, widget.logic.startWorker = mock.Mock(), outcome
+    widget.panel.progress.onMissing(TorchMissing("PyTorch is not installed."))
+    with (
+        mock.patch.dict(sys.modules, PyTorchUtils=extension),
+        mock.patch("FractMorphRegistrationLib.Process.Packages.sys", platform=system),
+        mock.patch("slicer.util.confirmOkCancelDisplay", side_effect=[True, False]),
+    ):
+        press(widget, widget.ui.installButton)
+    asked = extension.PyTorchUtilsLogic().installTorch.call_args.kwargs["torchVersionRequirement"]
+    assert list(SpecifierSet(asked).filter(["2.1.2", "2.12.1", "2.13.0+cpu", "2.14.1"])) == allowed
 
 
 def test_deleting_a_chosen_node_does_not_choose_its_neighbour(widget):
@@ -292,10 +358,14 @@ def test_a_dicom_series_is_loaded_and_several_are_listed(widget, tmp_path):
     ui, scan = widget.ui, phantom(oblique_grid())[0]
     write_ct(scan, tmp_path / "a", 1, slices=[0, 1, 3])
     write_ct(scan, tmp_path / "b", 2)
-    assert not ui.loadDicomButton.enabled
+    press(widget, ui.loadDicomFolderButton)
+    assert not ui.statusLabel.text
     for path, said in ((tmp_path, "holds 2 DICOM series"), (tmp_path / "a", "missing slices")):
-        ui.dicomPathEdit.currentPath = str(path)
-        press(widget, ui.loadDicomButton)
+        with mock.patch.object(pythonqt.QFileDialog, "getExistingDirectory", return_value=str(path)):
+            press(widget, ui.loadDicomFolderButton)
         assert said in ui.statusLabel.text
     assert layers()[0] == "a"
     assert slicer.util.arrayFromVolume(slicer.util.getNode("a")).shape == (4, 17, 19)
+    with mock.patch.object(pythonqt.QFileDialog, "getOpenFileName", return_value=str(next(tmp_path.glob("b/*")))):
+        press(widget, ui.loadDicomFileButton)
+    assert slicer.util.arrayFromVolume(slicer.util.getNode(layers()[0])).size == scan.array.size

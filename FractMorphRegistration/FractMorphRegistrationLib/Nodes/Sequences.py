@@ -13,6 +13,7 @@ from fractmorph.errors import InputError
 from ..Job import Pausable
 from ..Process.SceneImage import SceneImage
 from . import Node
+from .Results import related
 from .Transforms import sceneImage, toWorld
 from .Volumes import readVolume, title
 
@@ -33,6 +34,13 @@ def sceneFrames(sequence: Node) -> Pausable[list[SceneImage]]:
 def checkUnchanged(sequence: Node, frameCount: int) -> None:
     if not slicer.mrmlScene.IsNodePresent(sequence) or sequence.GetNumberOfDataNodes() != frameCount:
         raise InputError(f"{title(sequence)} was changed or deleted while its motion was being found. Start again.")
+
+
+def latestResultOf(sequence: Node, role: str) -> Node:
+    """The newest sequence that has the given one in a role, or None."""
+    sequences = slicer.util.getNodesByClass("vtkMRMLSequenceNode")
+    results = [node for node in sequences if sequence and related(node, role) is sequence]
+    return results[-1] if results else None
 
 
 def _browserOf(sequence: Node) -> Node:

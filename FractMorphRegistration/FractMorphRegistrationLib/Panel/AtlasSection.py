@@ -2,73 +2,66 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import slicer
 
 from fractmorph.settings import SegmentSettings
 
 from ..Job import Job
 from ..Nodes import Node
-from ..Nodes.Results import recordOf, related
-from .Form import Form
+from ..Nodes.Results import related
+from .Labels import showFindings
 from .ModelChooser import ModelChooser
-from .ProgressSection import ProgressSection
+from .Section import Section
 from .SettingsRows import SettingsRows
 
 _COUNT = "atlasCount"
 
 
-class AtlasSection:
+class AtlasSection(Section):
     """The list of atlases lives in the parameter node, and so is saved with the scene."""
 
-    def __init__(self, ui: Any, logic: Any, form: Form, progress: ProgressSection, models: ModelChooser) -> None:
-        self._ui, self._logic, self._form, self._progress, self._models = ui, logic, form, progress, models
-        for name in ("unlabelled", "atlasVolume", "atlasSegmentation"):
-            form.addSelector(name, getattr(ui, f"{name}Selector"))
-        options = [option for option in SegmentSettings.specs() if option.name != "model"]
-        self._settings = SettingsRows(options, ui.atlasForm.layout(), form, "atlas_")
-        ui.addAtlasButton.connect("clicked()", self._add)
-        ui.clearAtlasesButton.connect("clicked()", lambda: self._store([]))
-        ui.segmentButton.connect("clicked()", lambda: progress.run(self._start, self._show))
-        form.listeners.append(self._update)
-        progress.listeners.append(self._update)
+    def setup(self) -> None:
+        self.addSelectors("unlabelled", "atlasVolume", "atlasSegmentation")
+        self._models = ModelChooser(self.ui, self.form, "atlasModel")
+        self._settings = SettingsRows(SegmentSettings, self.ui.atlasForm.layout(), self.form, "atlas_")
+        self.ui.addAtlasButton.connect("clicked()", self._add)
+        self.ui.clearAtlasesButton.connect("clicked()", lambda: self._store([]))
+        self.runOnClick(self.ui.segmentButton, self._start, self._show)
 
-    def _atlases(self) -> list[tuple[Node, Node]]:
-        """An atlas leaves the list when either of its nodes is deleted."""
-        parameters = self._logic.getParameterNode()
-        pairs = [
-            (parameters.GetNodeReference(f"atlas{n}Volume"), parameters.GetNodeReference(f"atlas{n}Segmentation"))
-            for n in range(int(parameters.GetParameter(_COUNT) or 0))
-        ]
-        return [pair for pair in pairs if all(pair)]
-
-    def _add(self) -> None:
-        volume, segmentation = self._form["atlasVolume"], self._form["atlasSegmentation"]
-        self._store([*(pair for pair in self._atlases() if pair[0] is not volume), (volume, segmentation)])
-
-    def _store(self, atlases: list[tuple[Node, Node]]) -> None:
-        parameters = self._logic.getParameterNode()
-        for n, (volume, segmentation) in enumerate(atlases):
-            parameters.SetNodeReferenceID(f"atlas{n}Volume", volume.GetID())
-            parameters.SetNodeReferenceID(f"atlas{n}Segmentation", segmentation.GetID())
-        parameters.SetParameter(_COUNT, str(len(atlases)))
-        self._update()
-
-    def _update(self) -> None:
-        ui, form, atlases = self._ui, self._form, self._atlases()
+    def update(self) -> None:
+        ui, form, atlases = self.ui, self.form, self._atlases()
         names = [f"{volume.GetName()}, with {segmentation.GetName()}" for volume, segmentation in atlases]
         ui.atlasListLabel.text = "\n".join(names) or "No atlases yet."
         ui.addAtlasButton.enabled = bool(form["atlasVolume"] and form["atlasSegmentation"])
         ui.clearAtlasesButton.enabled = bool(atlases)
-        ui.segmentButton.enabled = bool(form["unlabelled"] and atlases) and not self._progress.busy
+        self.enableWhenIdle(ui.segmentButton, form["unlabelled"], atlases)
+
+    def _atlases(self) -> list[tuple[Node, Node]]:
+        """An atlas leaves the list when either of its nodes is deleted."""
+        parameters = self.logic.getParameterNode()
+        pairs = [
+            (parameters.GetNodeReference(f"atlas{n}Volume"), parameters.GetNodeReference(f"atlas{n}Segmentation"))
+            for n in range(int(parameters.GetParameter(_COUNT) or 0))
+        ]
+        return [pair for pair in pairs if all(map(slicer.mrmlScene.IsNodePresent, pair))]
+
+    def _add(self) -> None:
+        volume = self.form["atlasVolume"]
+        others = [pair for pair in self._atlases() if pair[0] is not volume]
+        self._store([*others, (volume, self.form["atlasSegmentation"])])
+
+    def _store(self, atlases: list[tuple[Node, Node]]) -> None:
+        parameters = self.logic.getParameterNode()
+        for n, (volume, segmentation) in enumerate(atlases):
+            parameters.SetNodeReferenceID(f"atlas{n}Volume", volume.GetID())
+            parameters.SetNodeReferenceID(f"atlas{n}Segmentation", segmentation.GetID())
+        parameters.SetParameter(_COUNT, str(len(atlases)))
+        self.update()
 
     def _start(self) -> Job:
         settings = self._settings.values() | {"model": self._models.model()}
-        return self._logic.startSegment(self._form["unlabelled"], self._atlases(), **settings)
+        return self.logic.startSegment(self.form["unlabelled"], self._atlases(), **settings)
 
     def _show(self, result: Node) -> None:
         slicer.util.setSliceViewerLayers(background=related(result, "fixed"), foreground=None, fit=True)
-        record = recordOf(result)
-        lines = [*record["warnings"], *record["remarks"], *record["notes"]]
-        self._progress.say("\n".join(lines), fault=bool(record["warnings"]))
+        showFindings(self.ui.statusLabel, result)

@@ -2,34 +2,37 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+import qt
 import slicer
 
-from ..Job import Job
-from ..Logic import RegistrationLogic
 from ..Nodes import Node
-from .ProgressSection import ProgressSection
+from .Section import Section
 
 
-class DicomSection:
-    """Its path is not saved with the scene, as it can hold a patient's name."""
+class DicomSection(Section):
+    """It has two buttons, since a file dialog offers either files or folders, and never both."""
 
-    def __init__(self, ui: Any, logic: RegistrationLogic, progress: ProgressSection) -> None:
-        self._ui, self._logic, self._progress = ui, logic, progress
-        ui.dicomPathEdit.connect("currentPathChanged(QString)", self._update)
-        ui.loadDicomButton.connect("clicked()", lambda: progress.run(self._start, self._show))
-        progress.listeners.append(self._update)
-        self._update()
+    def setup(self) -> None:
+        self.ui.loadDicomFolderButton.connect("clicked()", self._chooseFolder)
+        self.ui.loadDicomFileButton.connect("clicked()", self._chooseFile)
 
-    def _update(self, *signal: Any) -> None:
-        self._ui.loadDicomButton.enabled = bool(self._ui.dicomPathEdit.currentPath) and not self._progress.busy
+    def update(self) -> None:
+        self.enableWhenIdle(self.ui.loadDicomFolderButton)
+        self.enableWhenIdle(self.ui.loadDicomFileButton)
 
-    def _start(self) -> Job:
-        return self._logic.startLoadDicom(self._ui.dicomPathEdit.currentPath)
+    def _chooseFolder(self) -> None:
+        self._load(qt.QFileDialog.getExistingDirectory(self.ui.dicomSection, "Load a DICOM series or study"))
+
+    def _chooseFile(self) -> None:
+        self._load(qt.QFileDialog.getOpenFileName(self.ui.dicomSection, "Load a DICOM file"))
+
+    def _load(self, path: str) -> None:
+        if path:
+            self.progress.run(lambda: self.logic.startLoadDicom(path), self._show)
 
     def _show(self, nodes: list[Node]) -> None:
         if nodes[0].IsA("vtkMRMLScalarVolumeNode"):
             slicer.util.setSliceViewerLayers(background=nodes[0], fit=True)
-        notes = filter(None, (node.GetDescription() for node in nodes))
-        self._progress.say(" ".join([f"Loaded {', '.join(node.GetName() for node in nodes)}.", *notes]))
+        names = ", ".join(node.GetName() for node in nodes)
+        notes = [node.GetDescription() for node in nodes if node.GetDescription()]
+        self.progress.say(" ".join([f"Loaded {names}.", *notes]))

@@ -11,7 +11,7 @@ import vtk
 
 from ..Nodes import Node
 
-_FIELDS = {
+_VALUE_AND_SIGNAL = {
     "QCheckBox": ("checked", "toggled(bool)"),
     "QComboBox": ("currentText", "currentIndexChanged(int)"),
     "QDoubleSpinBox": ("value", "valueChanged(double)"),
@@ -21,7 +21,25 @@ _FIELDS = {
 }
 """For each kind of widget, the property that holds its value and the signal that tells of a change."""
 
-_BEFORE_THE_SELECTORS, _AFTER_THE_SELECTORS = 100.0, -100.0
+# Priorities among the scene's observers.
+_BEFORE_THE_SELECTORS = 100.0
+_AFTER_THE_SELECTORS = -100.0
+
+
+class _Field:
+    """A widget that holds a value. The one that it has at first is its default."""
+
+    def __init__(self, widget: Any, formerName: str | None) -> None:
+        self._widget = widget
+        self._property, self.signal = _VALUE_AND_SIGNAL[widget.className()]
+        self.default = self.get()
+        self.formerName = formerName
+
+    def get(self) -> Any:
+        return getattr(self._widget, self._property)
+
+    def set(self, value: Any) -> None:
+        setattr(self._widget, self._property, value)
 
 
 class Form(slicer.util.VTKObservationMixin):
@@ -32,7 +50,7 @@ class Form(slicer.util.VTKObservationMixin):
         self.listeners: list[Callable[[], None]] = []
         self._getParameterNode = getParameterNode
         self._selectors: dict[str, Any] = {}
-        self._fields: dict[str, tuple[Any, str, Any]] = {}
+        self._fields: dict[str, _Field] = {}
         self._paused = True
 
     def addSelector(self, name: str, selector: Any) -> None:
@@ -40,17 +58,21 @@ class Form(slicer.util.VTKObservationMixin):
         selector.setMRMLScene(slicer.mrmlScene)
         selector.connect("currentNodeChanged(vtkMRMLNode*)", self._store)
 
-    def addField(self, name: str, widget: Any) -> None:
-        """The value that the widget has now is its default."""
-        value, signal = _FIELDS[widget.className()]
-        self._fields[name] = (widget, value, getattr(widget, value))
-        widget.connect(signal, self._store)
+    def addField(self, name: str, widget: Any, formerName: str | None = None) -> None:
+        """`formerName` is the one under which an older scene has the value."""
+        self._fields[name] = _Field(widget, formerName)
+        widget.connect(self._fields[name].signal, self._store)
 
     def __getitem__(self, name: str) -> Any:
         if name in self._selectors:
             return self._selectors[name].currentNode()
-        widget, value, _ = self._fields[name]
-        return getattr(widget, value)
+        return self._fields[name].get()
+
+    def isChanged(self, name: str) -> bool:
+        """Whether a selector has a node, or a field has another value than its default."""
+        if name in self._selectors:
+            return self[name] is not None
+        return self[name] != self._fields[name].default
 
     def start(self) -> None:
         """Once every widget has been added."""
@@ -59,6 +81,8 @@ class Form(slicer.util.VTKObservationMixin):
         self.addObserver(scene, scene.StartBatchProcessEvent, self._pause)
         self.addObserver(scene, scene.EndBatchProcessEvent, self._load, priority=_AFTER_THE_SELECTORS)
         self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._deselect, priority=_BEFORE_THE_SELECTORS)
+        # A section may show a node that no selector has, such as an atlas in its list.
+        self.addObserver(scene, scene.NodeRemovedEvent, self._notify, priority=_AFTER_THE_SELECTORS)
         self._load()
 
     def stop(self) -> None:
@@ -80,10 +104,11 @@ class Form(slicer.util.VTKObservationMixin):
         parameters = self._getParameterNode()
         for name, selector in self._selectors.items():
             selector.setCurrentNode(parameters.GetNodeReference(name))
-        for name, (widget, value, default) in self._fields.items():
-            setattr(widget, value, default)
-            if stored := parameters.GetParameter(name):
-                setattr(widget, value, json.loads(stored))
+        for name, field in self._fields.items():
+            # A combo box ignores a choice that it does not have, and then keeps the default.
+            field.set(field.default)
+            if stored := parameters.GetParameter(name) or parameters.GetParameter(field.formerName or name):
+                field.set(json.loads(stored))
         self._paused = False
         self._notify()
 
@@ -97,6 +122,7 @@ class Form(slicer.util.VTKObservationMixin):
             parameters.SetParameter(name, json.dumps(self[name]))
         self._notify()
 
-    def _notify(self) -> None:
-        for listener in self.listeners:
-            listener()
+    def _notify(self, *event: Any) -> None:
+        if not self._paused:
+            for listener in self.listeners:
+                listener()

@@ -9,32 +9,44 @@ from fractmorph.errors import InputError
 from fractmorph.models import read_card, shipped_models
 
 from .Form import Form
+from .Labels import showLines
 
-_NONE, _FILE = "Any anatomy", "Model file…"
+_NONE = "Any anatomy"
+_FILE = "Model file…"
 
 
 class ModelChooser:
-    def __init__(self, ui: Any, form: Form) -> None:
-        self._ui, self._form, self._shipped = ui, form, shipped_models()
-        ui.modelComboBox.addItems([_NONE, *self._shipped, _FILE])
-        form.addField("model", ui.modelComboBox)
-        form.addField("modelFile", ui.modelPathEdit)
-        form.listeners.append(self._describe)
+    """Each task has its own. Its widgets are called `name` and ComboBox, PathEdit or Label."""
+
+    def __init__(self, ui: Any, form: Form, name: str, formerName: str | None = None) -> None:
+        self._comboBox = getattr(ui, f"{name}ComboBox")
+        self._pathEdit = getattr(ui, f"{name}PathEdit")
+        self._label = getattr(ui, f"{name}Label")
+        self._shipped = shipped_models()
+        self._comboBox.addItems([_NONE, *self._shipped, _FILE])
+        form.addField(name, self._comboBox, formerName)
+        form.addField(f"{name}File", self._pathEdit, formerName and f"{formerName}File")
+        form.listeners.append(self._update)
 
     def model(self) -> str | None:
         """The core's `model` setting."""
-        choice = self._form["model"]
-        if choice == _FILE and not self._form["modelFile"]:
+        choice = self._comboBox.currentText
+        if choice != _FILE:
+            return None if choice == _NONE else choice
+        if not self._pathEdit.currentPath:
             raise InputError("Choose a model file, which ends in .safetensors.")
-        return {_NONE: None, _FILE: self._form["modelFile"]}.get(choice, choice)
+        return self._pathEdit.currentPath
 
-    def _describe(self) -> None:
-        self._ui.modelPathEdit.visible = self._form["model"] == _FILE
+    def _update(self) -> None:
+        self._pathEdit.visible = self._comboBox.currentText == _FILE
         try:
-            text = "No network: alignment and optimisation, for any body part and modality."
-            if model := self.model():
-                summary = (self._shipped.get(model) or read_card(Path(model))).summary()
-                text = "\n".join(f"{title}: {entry}" for title, entry in summary.items())
+            showLines(self._label, self._cardLines())
         except InputError as error:
-            text = str(error)
-        self._ui.modelLabel.text = text
+            showLines(self._label, [str(error)])
+
+    def _cardLines(self) -> list[str]:
+        model = self.model()
+        if model is None:
+            return []
+        card = self._shipped.get(model) or read_card(Path(model))
+        return [f"{title}: {entry}" for title, entry in card.summary().items()]

@@ -12,9 +12,9 @@ from fractmorph.errors import Cancelled, FractMorphError
 
 from ..Job import Job
 from ..Process.Errors import PackagesMissing
+from .Labels import showMessage
 
 _TICK_MS = 5
-_ERROR_STYLE = "color: #d9480f"
 
 
 class ProgressSection:
@@ -58,11 +58,11 @@ class ProgressSection:
     def stop(self) -> None:
         self._timer.stop()
         while self._jobs:
-            self._jobs.popitem()[0].cancel()
+            job, _ = self._jobs.popitem()
+            job.cancel()
 
     def say(self, text: str, *, fault: bool = False) -> None:
-        label = self._ui.statusLabel
-        label.text, label.visible, label.styleSheet = text, bool(text), _ERROR_STYLE if fault else ""
+        showMessage(self._ui.statusLabel, [text], isWarning=fault)
 
     def _tick(self) -> None:
         for job in list(self._jobs):

@@ -5,35 +5,34 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
-from typing import Any
 
 import slicer
 
-from ..Logic import RegistrationLogic
 from ..Process.Errors import PackagesMissing, TorchMissing
-from ..Process.Packages import TORCH_IS_PRIVATE, TORCH_VERSIONS, privateFolder
-from .ProgressSection import ProgressSection
+from ..Process.Packages import TORCH_IS_PRIVATE, privateFolder, torchVersionsToInstall
+from .Section import Section
 
 
-class SetupBanner:
-    def __init__(self, panel: Any, ui: Any, logic: RegistrationLogic, progress: ProgressSection) -> None:
-        self._panel, self._ui, self._logic, self._progress = panel, ui, logic, progress
+class SetupBanner(Section):
+    def setup(self) -> None:
         self._needsTorch = False
-        ui.setupBanner.visible = False
-        ui.installButton.connect("clicked()", self._install)
-        progress.onMissing = self._show
-        progress.listeners.append(lambda: ui.installButton.setEnabled(not progress.busy))
+        self.ui.setupBanner.visible = False
+        self.ui.installButton.connect("clicked()", self._install)
+        self.progress.onMissing = self._show
+
+    def update(self) -> None:
+        self.enableWhenIdle(self.ui.installButton)
 
     def check(self) -> None:
         """Also warms the worker up, while the user is still choosing volumes."""
-        self._progress.run(self._logic.startWorker, lambda _: self._ui.setupBanner.hide(), quietly=True)
+        self.progress.run(self.logic.startWorker, lambda _: self.ui.setupBanner.hide(), quietly=True)
 
     def _show(self, error: PackagesMissing) -> None:
         self._needsTorch = isinstance(error, TorchMissing) and not TORCH_IS_PRIVATE
-        self._ui.setupLabel.text = str(error)
-        self._ui.setupBanner.visible = True
+        self.ui.setupLabel.text = str(error)
+        self.ui.setupBanner.visible = True
         # A process that has failed to import a package will not find it once it is installed.
-        self._logic.stopWorker()
+        self.logic.stopWorker()
 
     def _install(self) -> None:
         if self._needsTorch and not self._installTorch():
@@ -43,40 +42,48 @@ class SetupBanner:
             "Slicer's own packages are left alone."
         )
         if slicer.util.confirmOkCancelDisplay(question):
-            self._progress.run(self._logic.startInstallPackages, lambda _: self.check())
+            self.progress.run(self.logic.startInstallPackages, lambda _: self.check())
         else:
             self.check()
 
     def _installTorch(self) -> bool:
+        """Whether it was installed."""
         try:
             import PyTorchUtils
         except ImportError:
-            question = (
-                "PyTorch comes through Slicer's PyTorch extension. Open the Extensions Manager, "
-                "install 'PyTorch', restart Slicer and press Install here again."
-            )
-            if slicer.util.confirmOkCancelDisplay(question):
-                slicer.app.openExtensionsManagerDialog()
+            _offerExtensionsManager()
             return False
-        broken = any(metadata.distributions(name="torch"))
         question = "The PyTorch extension will download PyTorch, which takes some minutes and up to several GB."
-        if not slicer.util.confirmOkCancelDisplay(question + " It replaces the one that does not work." * broken):
+        hasBrokenTorch = any(metadata.distributions(name="torch"))
+        if hasBrokenTorch:
+            question += " It replaces the one that does not work."
+        if not slicer.util.confirmOkCancelDisplay(question):
             return False
-        self._logic.stopWorker()
+        self.logic.stopWorker()
         with self._panelDisabled(), slicer.util.tryWithErrorDisplay("PyTorch could not be installed.", waitCursor=True):
             torchLogic = PyTorchUtils.PyTorchUtilsLogic()
-            if broken:
+            if hasBrokenTorch:
                 torchLogic.uninstallTorch()
-            torchLogic.installTorch(askConfirmation=False, torchVersionRequirement=TORCH_VERSIONS)
+            torchLogic.installTorch(askConfirmation=False, torchVersionRequirement=torchVersionsToInstall())
         return True
 
     @contextmanager
     def _panelDisabled(self) -> Iterator[None]:
         """Slicer goes on handling clicks while pip runs, so Install and Register could be pressed meanwhile."""
-        self._panel.enabled = False
-        self._progress.say("Installing PyTorch. The Python console shows the progress.")
+        panel = self.ui.setupBanner.parent()
+        panel.enabled = False
+        self.progress.say("Installing PyTorch. The Python console shows the progress.")
         try:
             yield
         finally:
-            self._panel.enabled = True
-            self._progress.say("")
+            panel.enabled = True
+            self.progress.say("")
+
+
+def _offerExtensionsManager() -> None:
+    question = (
+        "PyTorch comes through Slicer's PyTorch extension. Open the Extensions Manager, "
+        "install 'PyTorch', restart Slicer and press Install here again."
+    )
+    if slicer.util.confirmOkCancelDisplay(question):
+        slicer.app.openExtensionsManagerDialog()

@@ -48,6 +48,11 @@ def privateFolder() -> Path:
     return Path(os.environ.get("FRACTMORPH_SLICER_PACKAGES", default)) / installation
 
 
+def torchVersionsToInstall() -> str:
+    """Torch 2.13 has files whose paths, within Slicer's usual folder, are longer than Windows allows."""
+    return f"{TORCH_VERSIONS},!=2.13.*" if sys.platform == "win32" else TORCH_VERSIONS
+
+
 def require(modules: dict[str, str]) -> None:
     """In the worker: load torch, and raise `PackagesMissing` if it or one of the modules cannot be used."""
     try:
