@@ -1,76 +1,49 @@
 """FractMorph: deformable registration of 3D medical images.
 
     result = fractmorph.register("fixed.nii.gz", "moving.nii.gz")
+    print(result.verdict)
     result.save("out")
 
-Names are imported when first used, so that importing the package costs nothing and needs no torch.
+`help(fractmorph.register)` lists the options. A name is imported when it is first used, so importing the package is
+quick and does not import torch.
 """
 
 from __future__ import annotations
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .errors import Cancelled, FractMorphError, InputError
-from .version import __version__
-
-if TYPE_CHECKING:
-    from . import evaluation, io, networks, spatial
-    from .applying import apply
-    from .batch import register_batch
-    from .cine.pipeline import track
-    from .evaluation import compare, evaluate
-    from .groups.segmenting import segment
-    from .groups.templates import template
-    from .models import shipped_models
-    from .registration.pipeline import register
-    from .registration.result import Result
-    from .series.correct import motion_correct
-    from .settings import Settings
-    from .training.loop import train
-    from .volume_change import jacobian
-
-__all__ = [
-    "Cancelled",
-    "FractMorphError",
-    "InputError",
-    "Result",
-    "Settings",
-    "__version__",
-    "apply",
-    "compare",
-    "evaluate",
-    "evaluation",
-    "io",
-    "jacobian",
-    "motion_correct",
-    "networks",
-    "register",
-    "register_batch",
-    "segment",
-    "shipped_models",
-    "spatial",
-    "template",
-    "track",
-    "train",
-]
-
-_HOMES = {
-    "Result": "registration.result",
-    "Settings": "settings",
-    "apply": "applying",
-    "compare": "evaluation",
-    "evaluate": "evaluation",
-    "jacobian": "volume_change",
-    "motion_correct": "series.correct",
-    "register_batch": "batch",
+# Slicer imports this package before anything has been installed for it, so no library can do the lazy importing.
+# Editors read `__init__.pyi` instead, which `docs/make_api.py` writes from these two lists.
+_SUBMODULES = ("evaluation", "io", "models", "networks", "report", "spatial")
+_MODULE_OF = {
     "register": "registration.pipeline",
+    "apply": "applying",
+    "jacobian": "volume_change",
+    "evaluate": "evaluation",
+    "register_batch": "batch",
+    "compare": "evaluation",
     "segment": "groups.segmenting",
-    "shipped_models": "models",
     "template": "groups.templates",
+    "motion_correct": "series.correct",
     "track": "cine.pipeline",
     "train": "training.loop",
+    "shipped_models": "models",
+    "Result": "registration.result",
+    "Cohort": "batch",
+    "Labelling": "groups.labelling",
+    "Template": "groups.template_folder",
+    "MotionCorrection": "series.correction",
+    "Tracking": "cine.result",
+    "ModelCard": "models",
+    "Settings": "settings",
+    "FractMorphError": "errors",
+    "InputError": "errors",
+    "Cancelled": "errors",
+    "__version__": "version",
 }
+
+__all__ = [*_MODULE_OF, *_SUBMODULES]
 
 
 def __dir__() -> list[str]:
@@ -78,8 +51,8 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
-    if name in __all__:
+    if name in _MODULE_OF:
+        return getattr(importlib.import_module(f".{_MODULE_OF[name]}", __name__), name)
+    if name in _SUBMODULES:
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

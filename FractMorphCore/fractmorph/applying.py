@@ -13,6 +13,7 @@ import numpy as np
 from . import io
 from .errors import InputError
 from .files import PathLike
+from .io.arrays import is_array, place_arrays
 from .io.images import Voxels, read_voxels
 from .io.landmarks import LANDMARK_SUFFIXES
 from .limits import check_size
@@ -39,23 +40,43 @@ def apply(
     kind: str = "auto",
     interpolation: str = "linear",
     outside: float = 0,
+    spacing_mm: io.SpacingMm | None = None,
 ) -> Carried:
-    """Carry something from the moving side of a fixed-to-moving transform `to` the 'fixed' side, or back to 'moving'.
+    """Carry an image, labels, a dose grid or points through a transform, from the moving side to the fixed or back.
 
-    Images and labels come back on the grid of `reference`. With none, they keep their own grid, moved and enlarged if
-    they would leave it. An image with several time frames or channels comes back as a `Stack`.
+    Args:
+        transform: A fixed-to-moving transform: a file of FractMorph's or another program's, a SimpleITK transform or a
+            `Transform`. A list is a chain, in the order in which a fixed point passes through it.
+        source: What to carry: an image or labels in any form that `register` takes, a file of points, or rows of
+            (x, y, z) in LPS mm.
+        reference: The image whose grid the output gets. With none, the source keeps its own grid, which is moved and
+            enlarged if the source would leave it.
+        to: `'fixed'` carries from the moving side to the fixed side, and `'moving'` carries the other way.
+        kind: `'image'`, `'labels'` or `'points'`. `'auto'` knows points and named segments by their form, and takes
+            whole numbers for labels if they are few or lie in flat patches.
+        interpolation: `'linear'` or `'cubic'`, for an image, whose values keep their type and units. Labels always take
+            the nearest value.
+        outside: The value that an image gets where its source has no voxels. For CT, give -1000.
+        spacing_mm: The size of the voxels, (z, y, x), if the source and the reference are arrays or tensors.
 
-    `kind` is 'image' ('linear' or 'cubic' `interpolation`; values keep their type and units), 'labels' (nearest
-    neighbour) or 'points'. 'auto' tells points and named segments by their files, and labels by whole numbers that
-    are few or lie in flat patches. An image has the value `outside` where its source has no voxels. The `notes` of
-    the result say what reading and carrying it involved.
+    Returns:
+        A `Volume`, a `Segmentation` or `Landmarks`; or a `Stack`, for several time frames or channels. Its `notes` say
+        what reading and carrying it involved.
+
+    Raises:
+        InputError: An input cannot be used, or nothing of the source lands on the reference.
     """
     for name, value in {"to": to, "kind": kind, "interpolation": interpolation}.items():
         if value not in _CHOICES[name]:
             raise InputError(f"'{name}' must be one of {', '.join(_CHOICES[name])}, not {value!r}.")
+    if kind == "auto" and _is_points(source):
+        kind = "points"
+    image, reference = place_arrays(
+        {"the image": None if kind == "points" else source, "the reference image": reference}, spacing_mm
+    )
     mapping = io.read_transform(transform)
     grid, reference_notes = (None, []) if reference is None else io.read_reference(reference)
-    content = _read(source, kind)
+    content = io.read_landmarks(source) if kind == "points" else _read(image, kind)
     if isinstance(content, Landmarks):
         return replace(content, points=(mapping.unmap_points if to == "fixed" else mapping.map_points)(content.points))
     layers: tuple[Any, ...] = (content,) if isinstance(content, Volume) else content.layers
@@ -125,11 +146,16 @@ def _check_overlap(pull: Transform, source: Image, grid: Grid) -> None:
         )
 
 
+def _is_points(source: Any) -> bool:
+    if is_array(source):
+        return source.ndim <= 2 and source.shape[-1:] == (3,)
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source).lower().endswith(LANDMARK_SUFFIXES)
+    return isinstance(source, Landmarks | list)
+
+
 def _read(source: Any, kind: str) -> Carried:
     name = os.fspath(source).lower() if isinstance(source, str | os.PathLike) else ""
-    is_points = isinstance(source, Landmarks | np.ndarray | list) or name.endswith(LANDMARK_SUFFIXES)
-    if kind == "points" or (kind == "auto" and is_points):
-        return io.read_landmarks(source)
     if isinstance(source, Stack):
         return source
     is_labels = isinstance(source, Segmentation | LabelMap) or name.endswith(".seg.nrrd")

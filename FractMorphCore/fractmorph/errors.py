@@ -2,7 +2,7 @@
 
 
 class FractMorphError(Exception):
-    """Base of every deliberate error."""
+    """The base of every error that FractMorph raises on purpose. Its message can be shown to a user as it is."""
 
 
 class InputError(FractMorphError, ValueError):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 import numbers
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
@@ -20,6 +22,7 @@ class SettingSpec:
     description: str
     choices: tuple[str, ...] = ()
     limits: tuple[float, float] | None = None
+    may_be_path: bool = False
 
     @property
     def kind(self) -> type:
@@ -42,6 +45,15 @@ class SettingSpec:
                 raise InputError(f"The setting {self.name} must be a {noun} from {low} to {high}, not {value!r}.")
 
 
+def check_names(given: Iterable[str], known: Sequence[str]) -> None:
+    """Raises `InputError` for a keyword that is not known, and suggests the one that is spelt most like it."""
+    for name in given:
+        if name not in known:
+            nearest = difflib.get_close_matches(name, known, 1)
+            remedy = f"Did you mean {nearest[0]}?" if nearest else f"The names are {', '.join(known)}."
+            raise InputError(f"There is no setting called {name}. {remedy}")
+
+
 def setting(default: Any, description: str, **constraints: Any) -> Any:
     """A dataclass field that becomes a `SettingSpec`."""
     return field(default=default, metadata={"description": description, **constraints})
@@ -58,9 +70,7 @@ class BaseSettings:
     @classmethod
     def of(cls: type[SettingsT], keywords: dict[str, Any]) -> SettingsT:
         """From a caller's keywords. Raises `InputError` for one that is not a setting."""
-        names = [item.name for item in fields(cls)]
-        if unknown := sorted(set(keywords) - set(names)):
-            raise InputError(f"There is no setting called {unknown[0]}. The settings are {', '.join(names)}.")
+        check_names(keywords, [item.name for item in fields(cls)])
         return cls(**keywords)
 
     @classmethod

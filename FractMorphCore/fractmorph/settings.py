@@ -33,7 +33,9 @@ OPTIONAL_INPUTS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(BaseSettings):
-    model: str | None = setting(None, "A shipped model's name, or a model file. With none, any anatomy is registered.")
+    model: str | None = setting(
+        None, "A shipped model's name, or a model file. With none, any anatomy is registered.", may_be_path=True
+    )
     transform: str = setting("deformable", "The kind of result.", choices=("deformable", "affine", "rigid"))
     preset: str = setting("balanced", "Trades time for accuracy.", choices=("fast", "balanced", "best"))
     smoothness: float = setting(1.0, "Above 1 gives stiffer motion; below 1 follows finer detail.", limits=(0.5, 4.0))
@@ -93,7 +95,7 @@ class TrainingSettings(BaseSettings):
         "The losses, optimiser and variation. Auto is a paper's for that paper's network, and else our default.",
         choices=("auto", "default", "fractmorph", "rfr-wwanet"),
     )
-    start_from: str | None = setting(None, "Fine-tune this shipped model, model file or checkpoint.")
+    start_from: str | None = setting(None, "Fine-tune this shipped model, model file or checkpoint.", may_be_path=True)
     steps: int | None = setting(None, "Training steps. Default: the recipe's, 6000 in ours.", limits=(1, 100_000_000))
     minutes: float | None = setting(None, "A time budget; the schedule is fitted to it.", limits=(0.001, 1e6))
     batch_size: int = setting(1, "Pairs in each step, for each process. 8 suits a GPU.", limits=(1, 1024))

@@ -5,18 +5,35 @@ from __future__ import annotations
 import numpy as np
 
 from . import io
+from .io.arrays import place_arrays
 from .spatial import Grid, Volume, jacobian_determinant
 
 _PROBE_VOXELS = 0.25
 
 
-def jacobian(transform: io.TransformSource, reference: io.ImageSource | Grid, *, log: bool = False) -> Volume:
-    """The Jacobian determinant of a fixed-to-moving transform, on the grid of the fixed image `reference`.
+def jacobian(
+    transform: io.TransformSource,
+    reference: io.ImageSource | Grid,
+    *,
+    log: bool = False,
+    spacing_mm: io.SpacingMm | None = None,
+) -> Volume:
+    """Map the local change in volume: the Jacobian determinant of a transform.
 
-    It is the volume that tissue has in the moving image over the volume that it has in the fixed one: 1 is no change,
-    and 0 or less is a fold. With `log` it is the natural logarithm of that, and NaN at folds.
+    It is the volume that tissue has in the moving image over the volume that it has in the fixed one. So 1 is no
+    change, 1.1 is a tenth larger in the moving image, and 0 or less is a fold.
+
+    Args:
+        transform: A fixed-to-moving transform, in any form that `apply` takes.
+        reference: The fixed image, whose grid the map gets.
+        log: Give the natural logarithm instead, with NaN at folds.
+        spacing_mm: The size of the voxels, (z, y, x), if the reference is an array or a tensor.
+
+    Returns:
+        The map, with a note that counts any folds.
     """
     mapping = io.read_transform(transform)
+    (reference,) = place_arrays({"the reference image": reference}, spacing_mm)
     grid, notes = io.read_reference(reference)
     mapping.check_acts_on(grid, "the reference image")
     # A derivative across a single slice needs points on both sides of it.

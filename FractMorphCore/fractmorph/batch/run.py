@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from .. import notebook
 from ..cohort import Outcome
 from ..errors import FileInUse, FractMorphError, InputError
 from ..files import PathLike
@@ -23,6 +24,7 @@ from ..registration.record import read_record
 from ..registration.result import REPORT
 from ..safe_writing import remove_abandoned_scratch
 from ..settings import Settings
+from ..signatures import takes_settings
 from .dispatch import workers
 from .fingerprint import content_digest, fingerprint
 from .folders import case_folder, folder_name
@@ -33,20 +35,36 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _SECONDS_BETWEEN_SUMMARIES = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Cohort:
+    """What `register_batch` returns. `Result.load` reads the folder of any one case."""
+
     outcomes: list[Outcome]
-    """In the table's order."""
+    """The `id`, `status`, `error` and `scores` of each case, in the table's order."""
     skipped: int
-    """How many were finished by an earlier run."""
+    """How many cases were finished by an earlier run."""
     set_aside: list[str]
     """A note on each earlier file that this run kept under a new name, because it may hold a user's edits."""
 
     @property
     def failed(self) -> list[Outcome]:
+        """The outcomes of the cases that ended with an error."""
         return [outcome for outcome in self.outcomes if outcome.error]
 
+    def __repr__(self) -> str:
+        doubtful = sum(bool(outcome.record and outcome.record.warnings) for outcome in self.outcomes)
+        return f"<Cohort of {len(self.outcomes)} cases: {len(self.failed)} failed, {doubtful} doubtful>"
 
+    def _repr_png_(self) -> bytes:
+        finished = {outcome.id: outcome.scores for outcome in self.outcomes if outcome.record}
+        score = "dice" if all("dice_after" in scores for scores in finished.values()) else "similarity"
+        cases = [(scores[f"{score}_before"], scores[f"{score}_after"]) for scores in finished.values()]
+        return notebook.paired_png(
+            repr(self), (f"{score.title()} before", f"{score.title()} after"), cases, [*finished]
+        )
+
+
+@takes_settings(Settings)
 def register_batch(
     cases: PathLike | Iterable[PathLike],
     output: PathLike,
@@ -61,11 +79,27 @@ def register_batch(
     cancel: CancelCallback | None = None,
     **keywords: Any,
 ) -> Cohort:
-    """Register every row of a cases table into `output/<id>/`, and summarise them in `output/summary.csv`.
+    """Register many pairs, each into `output/<id>/`, and summarise them in `output/summary.csv`.
 
-    With an `atlas` as every case's fixed image, `cases` may be the scans themselves. `scheduler` is a Dask scheduler's
-    address, or a cluster. The keywords are the fields of `Settings`. A case that fails raises nothing: see
-    `Cohort.failed`. Raises `InputError` for a fault of the whole batch, and `Cancelled` once `cancel` returns true.
+    A case that fails raises nothing, and the others go on. A second run skips the cases that are finished.
+
+    Args:
+        cases: A table with a row for each pair. With an `atlas`, it may be a list of the scans themselves.
+        output: The folder to write into.
+        atlas: The fixed image of every case.
+        atlas_labels: Its labels, to score the results.
+        atlas_mask: Only this part of it counts.
+        atlas_landmarks: Its landmarks, to score the results.
+        scheduler: A Dask scheduler's address, or a cluster, to share the registrations among its workers.
+        report: Write a report.html for the cohort and for each case.
+        progress: Called with the name of the current stage and the fraction of the work that is done.
+        cancel: Called now and then. Once it returns true, the work stops with `Cancelled`.
+
+    Returns:
+        What became of each case.
+
+    Raises:
+        InputError: The table, the output folder or a setting cannot be used.
     """
     output, settings, whole = Path(output).absolute(), portable(Settings.of(keywords)), Progress(progress, cancel)
     sources = [Path(source) for source in ([cases] if isinstance(cases, str | os.PathLike) else cases)]

@@ -15,6 +15,7 @@ from ..devices import on_device_or_cpu
 from ..errors import InputError
 from ..evaluation.strain import Wall
 from ..files import paths_among
+from ..io.arrays import place_frames, place_on_image
 from ..models import find_model
 from ..models.model import load_model
 from ..progress import CancelCallback, Progress, ProgressCallback
@@ -24,6 +25,7 @@ from ..registration.overlay import EdgePair
 from ..registration.scan import Scan, prepare
 from ..registration.verification import verify
 from ..settings import TrackingSettings
+from ..signatures import takes_settings
 from ..spatial import Segmentation, Transform, Volume, fields
 from ..spatial.folds import unfolded
 from ..spatial.raster import Raster
@@ -37,27 +39,44 @@ from .structures import find_myocardium
 _JUDGING_VOXELS = 50_000
 
 
+@takes_settings(TrackingSettings)
 @torch.no_grad()
 def track(
     cine: io.CineSource,
     *,
     labels: io.LabelsSource | None = None,
+    spacing_mm: io.SpacingMm | None = None,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
     **keywords: Any,
 ) -> Tracking:
-    """Follow one heartbeat from its reference frame, whose segmentation `labels` is. There is no linear alignment.
+    """Follow one heartbeat through a cine series, and measure its volumes, ejection fraction and strain.
 
-    The keywords are the fields of `TrackingSettings`. With a `model` and no labels, the model segments every frame,
-    and end-diastole is the reference. If a label is the myocardium, its motion is made to keep its volume.
+    With a `model` and no labels, the model segments every frame, and end-diastole is the reference frame. If a label is
+    the myocardium, its motion is made to keep its volume. There is no linear alignment.
+
+    Args:
+        cine: The frames: a 4D file, a DICOM folder, a 4D SimpleITK or nibabel image, a list of 3D images, or an
+            array or tensor that is indexed (frame, z, y, x).
+        labels: The segmentation of the reference frame. With neither labels nor a model, only the motion is found.
+        spacing_mm: The size of the voxels, (z, y, x), if the frames are arrays or tensors.
+        progress: Called with the name of the current stage and the fraction of the work that is done.
+        cancel: Called now and then. Once it returns true, the work stops with `Cancelled`.
+
+    Returns:
+        Each frame's transform and labels, and the curves of volume and strain.
+
+    Raises:
+        InputError: The series, the labels or a setting cannot be used.
     """
     started = time.perf_counter()
-    settings, frames = TrackingSettings.of(keywords), io.read_cine(cine)
+    settings, frames = TrackingSettings.of(keywords), io.read_cine(place_frames(cine, spacing_mm))
     if (settings.reference_frame or 0) >= len(frames):
         raise InputError(f"There is no frame {settings.reference_frame}: the frames count from 0 to {len(frames) - 1}.")
     given = None
     if labels is not None:
-        given = io.read_segmentation(labels, image_grid=frames[0].grid)
+        first = cine[0] if isinstance(cine, list | tuple) else cine
+        given = io.read_segmentation(place_on_image(labels, "the labels", first, frames[0]), image_grid=frames[0].grid)
         io.check_lie_on(given, frames[0].grid, "the cine series")
         given = Transform().warp_segmentation(given, frames[0].grid)
     work = partial(_tracked, frames, given, settings, Progress(progress, cancel, "Tracking"))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .. import notebook
 from ..evaluation.scores import decimals_for
 from ..evaluation.strain import Wall
 from ..files import PathLike
@@ -23,19 +24,21 @@ from .wall_strain import WallStrain
 _FARTHEST_MOTION_MM = 30.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Tracking:
-    """Lists and curves have one entry for each frame. All but `reference_to_frame` is worked out when asked for."""
+    """What `track` returns. Its lists and curves have one entry for each frame, and are worked out when asked for."""
 
     reference_to_frame: list[Transform]
-    """Each maps points of the reference frame to where they are in that frame, and so pulls that frame's image back."""
+    """Each transform maps points of the reference frame to that frame, and so pulls that frame's image back."""
     reference: Volume
     labels: Segmentation | None
     """Of the reference frame, on its grid."""
     myocardium: Segment | None
     settings: TrackingSettings
     notes: list[str]
+    """What was done with the inputs, in sentences."""
     warnings: list[str]
+    """Reasons to doubt the result, in sentences."""
     segmented_frames: list[Segmentation] = field(default_factory=list)
     """A model's own labels of every frame, if no labels were given."""
     paths: dict[str, Path] = field(default_factory=dict)
@@ -84,7 +87,7 @@ class Tracking:
 
     @property
     def ejection_fraction_pct(self) -> dict[Segment, float]:
-        """From the largest and smallest volume of every structure but the myocardium."""
+        """The ejection fraction of every structure but the myocardium, from its largest and smallest volume."""
         curves = {segment: ml for segment, ml in self.volumes_ml.items() if segment != self.myocardium and ml.any()}
         return {segment: float(100 * (1 - ml.min() / ml.max())) for segment, ml in curves.items()}
 
@@ -146,7 +149,7 @@ class Tracking:
         return [(n + 1, name, radial[n], circumferential[n]) for n, name in enumerate(SEGMENT_NAMES)]
 
     def strain_maps(self, name: str) -> np.ndarray:
-        """(frames, D, H, W) on the reference frame's grid; 0 outside the myocardium."""
+        """'radial' or 'circumferential' strain as (frame, z, y, x) on the reference frame; 0 outside the wall."""
         assert self.wall
         assert self._wall_strain
         maps = np.zeros((len(self.reference_to_frame), *self.wall.grid.shape), np.float32)
@@ -203,6 +206,20 @@ class Tracking:
         from .outputs import save_tracking
 
         return save_tracking(self, Path(folder), progress)
+
+    def __repr__(self) -> str:
+        structures = len(self.labels.segments) if self.labels else 0
+        doubt = f". Doubtful: {self.warnings[0]}" if self.warnings else ""
+        return f"<Tracking of {structures} structures through {len(self.reference_to_frame)} frames{doubt}>"
+
+    def _repr_png_(self) -> bytes:
+        if self.volumes_ml:
+            curves = {segment.name or f"Label {segment.value}": ml for segment, ml in self.volumes_ml.items()}
+            return notebook.curves_png(repr(self), "Volume (ml)", curves)
+        points = self.reference.grid.coarsened(self.reference.grid.extent_mm / 32).points()
+        motion = [np.linalg.norm(to_frame.map_points(points) - points, axis=-1) for to_frame in self.reference_to_frame]
+        curves = {"Largest in the image": np.array([distances.max() for distances in motion])}
+        return notebook.curves_png(repr(self), "Displacement from the reference frame (mm)", curves)
 
 
 def _volumes_ml(frames: Iterable[Segmentation], labels: Segmentation) -> dict[Segment, np.ndarray]:

@@ -9,7 +9,7 @@ from typing import Any
 from ..registration.record import Record
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Outcome:
     id: str
     folder: str = ""
@@ -32,3 +32,6 @@ class Outcome:
     @cached_property
     def segments(self) -> list[dict[str, Any]]:
         return self.record.segment_rows() if self.record else []
+
+    def __repr__(self) -> str:
+        return f"<Outcome of {self.id}: {self.error or self.status}>"

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import notebook
 from ..errors import InputError
 from ..files import PathLike
 from ..io.batch_tables import BatchScores, CaseScores, read_batch_scores
@@ -30,7 +31,7 @@ class PairedTest:
     interval: tuple[float, float]
     """The difference's 95% confidence interval."""
     p: float
-    """Two-sided."""
+    """The two-sided p-value."""
 
 
 def paired_test(a: ArrayLike, b: ArrayLike) -> PairedTest:
@@ -93,8 +94,10 @@ class Difference:
         return [str(test.count), *means, interval, f"{test.p:#.2g}", self.note]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Comparison:
+    """What `compare` returns: a paired test of batch B against batch A for every score."""
+
     TITLES = ("Cases", "A", "B", "B - A", "95% interval", "p", "Note")
 
     names: tuple[str, str]
@@ -109,11 +112,11 @@ class Comparison:
     """Reasons why the comparison may not be fair."""
 
     def test(self, score: str = "dice_after", structure: str | None = None) -> PairedTest:
-        """Raises `KeyError` for what was not compared."""
+        """The test of one score, over whole cases or for one structure. Raises `KeyError` if it was not compared."""
         return {(row.score, row.structure): row.test for row in self.differences}[score, structure]
 
     def write_table(self, path: PathLike) -> None:
-        """The differences as CSV, with empty cells where nothing could be tested."""
+        """Write the differences as a CSV file, with empty cells where nothing could be tested."""
         header = ("score", "segment", "cases", "mean_a", "mean_b", "difference", "low_95", "high_95", "p", "note")
         rows = []
         for row in self.differences:
@@ -124,11 +127,28 @@ class Comparison:
             )
         write_table(Path(path), header, rows)
 
+    def __repr__(self) -> str:
+        return f"<Comparison of {self.names[0]} (A) and {self.names[1]} (B) on {len(self.paired)} cases>"
+
+    def _repr_png_(self) -> bytes:
+        first = self.differences[0]
+        title = SCORES[first.score].title
+        cases = list(zip(first.test.a, first.test.b, strict=True))
+        return notebook.paired_png(repr(self), (f"{title} of A", f"{title} of B"), cases)
+
 
 def compare(a: PathLike, b: PathLike) -> Comparison:
-    """Compare two output folders of a batch, or their summary.csv, case by case. Differences are B − A.
+    """Compare two batches of the same cases, by a paired t-test of each score.
 
-    A case without a result in both is listed in `left_out`. Raises `InputError` if that leaves none.
+    Args:
+        a: The output folder of one batch, or its summary.csv.
+        b: That of the other. Differences are B − A.
+
+    Returns:
+        The tests. A case without a result in both batches is listed in its `left_out`.
+
+    Raises:
+        InputError: No case has a result in both.
     """
     batches = [read_batch_scores(Path(path), (*SCORES, *_BEFORE)) for path in (a, b)]
     cases = dict.fromkeys(case for batch in batches for case in (*batch.cases, *batch.unfinished))

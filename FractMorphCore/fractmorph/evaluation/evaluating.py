@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import io
 from ..errors import InputError
+from ..io.arrays import place_arrays
 from ..settings import HD95_DEFINITIONS
 from ..spatial import Grid, Image, Landmarks, Segmentation, Transform, jacobian_determinant
 from ..spatial.landmarks import pair_landmarks
@@ -31,13 +32,27 @@ def evaluate(
     moving_landmarks: io.LandmarksSource | None = None,
     hd95: str = "larger",
     warped_labels: io.LabelsSource | None = None,
+    spacing_mm: io.SpacingMm | None = None,
 ) -> Scores:
-    """Score a fixed-to-moving transform against labels, landmarks or both, before and after.
+    """Score any program's transform against labels, landmarks or both, before and after, and look for folds.
 
-    Labels and folds are measured on the grid of the `fixed` image, or else of the fixed labels. The `moving` image
-    serves only DICOM structures, FSL's transforms and landmarks in voxel indices. `hd95` is 'larger' or 'slicerrt'.
-    A caller that has pulled the moving labels through the transform onto that grid already can save time by giving
-    them as `warped_labels`.
+    Args:
+        fixed_labels: A label map or segmentation of the fixed image.
+        moving_labels: The same structures in the moving image. They pair by name, or else by value.
+        transform: A fixed-to-moving transform, in any form that `apply` takes. With none, they are scored as they lie.
+        fixed: The fixed image, on whose grid labels and folds are measured. With none, that of the fixed labels serves.
+        moving: The moving image. Only DICOM structures, FSL's transforms and landmarks in voxel indices need it.
+        fixed_landmarks: Points in the fixed image: a file, or rows of (x, y, z) in LPS mm.
+        moving_landmarks: The same points in the moving image.
+        hd95: `'larger'` takes the larger of the two directed 95th percentiles, and `'slicerrt'` takes their mean.
+        warped_labels: The moving labels after the transform, on that grid. If you have them already, this saves time.
+        spacing_mm: The size of the voxels, (z, y, x), if the labels and images are arrays or tensors.
+
+    Returns:
+        The overlap, distances and volumes of each structure, the error of each landmark, and the range of the Jacobian.
+
+    Raises:
+        InputError: An input cannot be used, or there is nothing to score.
     """
     if hd95 not in HD95_DEFINITIONS:
         raise InputError(f"The definition of HD95 must be one of {', '.join(HD95_DEFINITIONS)}, not {hd95!r}.")
@@ -45,6 +60,9 @@ def evaluate(
     both_or_neither(fixed_landmarks, moving_landmarks, "landmarks")
     if fixed_labels is None and fixed_landmarks is None and fixed is None:
         raise InputError("There is nothing to score. Give labels, landmarks or the fixed image.")
+    images = {"the fixed image": fixed, "the moving image": moving}
+    labels = {"the fixed labels": fixed_labels, "the moving labels": moving_labels, "the warped labels": warped_labels}
+    fixed, moving, fixed_labels, moving_labels, warped_labels = place_arrays(images | labels, spacing_mm)
     mapping = Transform() if transform is None else io.read_transform(transform, fixed=fixed, moving=moving)
     grid, notes = _grid_and_notes(fixed)
     moving_grid, moving_notes = _grid_and_notes(moving)

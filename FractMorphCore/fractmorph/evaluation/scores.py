@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import notebook
 from ..files import PathLike
 from ..io.tables import write_table
 from ..settings import HD95_DEFINITIONS
@@ -65,15 +66,18 @@ class LandmarkScores:
     """How the points were paired, if some were left out or their labels did not say."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Scores:
-    """Dice runs from 0 to 1. "Before" is the images as they lie in the world, with no transform."""
+    """What `evaluate` returns. "Before" is the images as they lie in the world, and "after" is with the transform."""
 
     segments: list[SegmentScores] = field(default_factory=list)
+    """The overlap, surface distances and volumes of each structure that is in both images."""
     merged_dice: tuple[float, float] = (math.nan, math.nan)
     unpaired: list[str] = field(default_factory=list)
     landmarks: LandmarkScores | None = None
+    """Each landmark's error, as `labels`, `before_mm` and `after_mm`. None if there were no landmarks."""
     jacobian: JacobianScores | None = None
+    """The Jacobian determinant's `minimum`, `maximum` and `sd_log`, and the share of folds, `folds_pct`."""
     hd95: str = "larger"
     labels_steered: bool = False
     landmarks_steered: bool = False
@@ -81,7 +85,7 @@ class Scores:
     """What reading the files that were scored involved."""
 
     def mean(self, column: str) -> float:
-        """Of a column over the segments. Misses count; segments that are empty on both sides do not."""
+        """The mean of a column such as 'dice_after'. Missed structures count; those empty on both sides do not."""
         values = [row[column] for row in self.segment_rows() if not math.isnan(row[column])]
         return float(np.mean(values)) if values else math.nan
 
@@ -158,15 +162,38 @@ class Scores:
         return {key: value for key, value in numbers.items() if not _is_nan(value)}
 
     def write_metrics(self, path: PathLike) -> None:
-        """The rows as CSV, with empty cells where a score does not apply."""
+        """Write the rows as a CSV file, with empty cells where a score does not apply."""
         rows = ([None if _is_nan(cell) else cell for cell in row.values()] + [self.hd95] for row in self.rows())
         write_table(Path(path), [*COLUMNS, "hd95_definition"], rows)
 
     def write_landmark_errors(self, path: PathLike) -> None:
+        """Write each landmark's error before and after as a CSV file."""
         errors = self.landmarks or LandmarkScores((), (), ())
         note = _NOT_INDEPENDENT if self.landmarks_steered else ""
         rows = ((*row, note) for row in zip(errors.labels, errors.before_mm, errors.after_mm, strict=True))
         write_table(Path(path), ("landmark", "error_before_mm", "error_after_mm", "note"), rows)
+
+    def __repr__(self) -> str:
+        findings = []
+        if self.segments:
+            findings.append(f"mean Dice {self.mean('dice_before'):.3f} before and {self.mean('dice_after'):.3f} after")
+        if self.landmarks:
+            before, after = np.median(self.landmarks.before_mm), np.median(self.landmarks.after_mm)
+            findings.append(f"median landmark error {before:.2f} mm before and {after:.2f} mm after")
+        if self.jacobian:
+            findings.append(f"folds at {self.jacobian.folds_pct:.3g}% of voxels")
+        return f"<Scores: {'; '.join(findings) or 'none'}>"
+
+    def _repr_png_(self) -> bytes | None:
+        if self.segments:
+            dice = [(segment.before.dice, segment.after.dice) for segment in self.segments]
+            names = [segment.name for segment in self.segments]
+            return notebook.paired_png(repr(self), ("Dice before", "Dice after"), dice, names)
+        if self.landmarks:
+            errors = list(zip(self.landmarks.before_mm, self.landmarks.after_mm, strict=True))
+            axes = ("Error before (mm)", "Error after (mm)")
+            return notebook.paired_png(repr(self), axes, errors, self.landmarks.labels)
+        return None
 
 
 def decimals_for(sizes: Iterable[float], *, at_least: int) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import io
+from .. import io, notebook
 from ..batch.light_job import LightOutcome
 from ..files import PathLike
 from ..io.tables import write_table
@@ -27,15 +27,19 @@ def labelling_folder(path: Path, inputs: Collection[Path] = ()) -> OutputFolder:
 
 @dataclass(frozen=True, repr=False)
 class Labelling:
+    """What `segment` returns."""
+
     labels: Segmentation
-    """On the scan's grid, with the atlases' names and colours."""
+    """The structures on the scan's grid, with the atlases' names and colours."""
     agreement: Volume
     """From 0 to 1: the share of the weighted votes that each voxel's label won."""
     scan: Volume
     atlases: list[LightOutcome]
     settings: SegmentSettings
     notes: list[str]
+    """What was done with the inputs, in sentences."""
     warnings: list[str]
+    """Reasons to doubt the result, in sentences."""
 
     @property
     def summary(self) -> str:
@@ -45,8 +49,13 @@ class Labelling:
     def __repr__(self) -> str:
         return f"<Labelling. {self.summary}>"
 
+    def _repr_png_(self) -> bytes:
+        labels = self.labels.flattened()
+        middle = labels.middle()
+        return notebook.views_png(self.summary, {"": notebook.in_colour(labels.views(middle), self.scan.views(middle))})
+
     def structures(self) -> list[tuple[str, int, float, float | None]]:
-        """Each one's name, its value in the flat label map, its volume in ml, and the mean agreement within it."""
+        """Each structure's name, its value in the flat label map, its volume in ml, and its mean agreement."""
         rows = []
         for number, segment in enumerate(self.labels.segments, 1):
             shares = self.agreement.array[self.labels.mask(segment)]

@@ -12,6 +12,7 @@ from .. import io
 from ..batch.run import expanded
 from ..errors import InputError
 from ..files import PathLike
+from ..io.arrays import place_arrays, place_on_image
 from ..io.cases import check_ids_differ, ids_of
 from ..io.tables import read_table
 
@@ -58,6 +59,16 @@ def read_scans(scans: PathLike | Iterable[io.ImageSource]) -> list[Member]:
         return _from_table(Path(sources[0]), ("image",))
     images = [image for source in sources for image in (expanded(Path(source)) if is_path(source) else [source])]
     return _named([("", image, None) for image in images])
+
+
+def with_arrays_placed(members: list[Member], spacing_mm: io.SpacingMm | None) -> list[Member]:
+    """Any arrays among the images and labels become images. A member with no id is the scan that is to be labelled."""
+    names = [f"the image {member.id}" if member.id else "the scan" for member in members]
+    images = place_arrays({name: member.image for name, member in zip(names, members, strict=True)}, spacing_mm)
+    return [
+        Member(member.id, image, place_on_image(member.labels, f"the labels of {name}", member.image, image))
+        for name, member, image in zip(names, members, images, strict=True)
+    ]
 
 
 def _from_table(table: Path, columns: tuple[str, ...]) -> list[Member]:

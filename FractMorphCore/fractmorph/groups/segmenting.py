@@ -20,41 +20,58 @@ from ..files import PathLike
 from ..progress import CancelCallback, Progress, ProgressCallback
 from ..registration import findings
 from ..settings import SegmentSettings, Settings
+from ..signatures import takes_settings
 from ..spatial import Segmentation, Volume
 from .labelling import Labelling, labelling_folder
-from .members import Member, read_atlases, whole_path
+from .members import Member, read_atlases, whole_path, with_arrays_placed
 from .voting import Ballot
 
 
+@takes_settings(SegmentSettings)
 def segment(
     image: io.ImageSource,
     atlases: PathLike | Iterable[Any],
     output: PathLike | None = None,
     *,
+    spacing_mm: io.SpacingMm | None = None,
     scheduler: Any = None,
     report: bool = True,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
     **keywords: Any,
 ) -> Labelling:
-    """Label a scan by the locally weighted votes of atlases: a table of image and labels, or (image, labels) pairs.
+    """Label a scan from several atlases: each is registered to it, and they vote with weights for their local match.
 
-    With an `output` folder the result is saved there, and a second run skips the registrations that still hold. The
-    keywords are the fields of `SegmentSettings`. An atlas that cannot be read or verified is left out. Raises
-    `InputError` if none is left, and `Cancelled` once `cancel` returns true.
+    An atlas that cannot be read, or whose registration is doubtful, is left out with a note.
+
+    Args:
+        image: The scan to label, in any form that `register` takes.
+        atlases: A table with the columns image and labels, or a list of (image, labels) pairs.
+        output: A folder to save the result in. A second run then skips the registrations that still hold.
+        spacing_mm: The size of the voxels, (z, y, x), if the scan and the atlases are arrays or tensors.
+        scheduler: A Dask scheduler's address, or a cluster, to share the registrations among its workers.
+        report: Write a report.html into the folder.
+        progress: Called with the name of the current stage and the fraction of the work that is done.
+        cancel: Called now and then. Once it returns true, the work stops with `Cancelled`.
+
+    Returns:
+        The labels, and how well the atlases agreed at each voxel.
+
+    Raises:
+        InputError: The scan or a setting cannot be used, or no atlas is left.
     """
     chosen, whole = SegmentSettings.of(keywords), Progress(progress, cancel)
     settings = portable(Settings(subjects="different", **asdict(chosen)))
     if scheduler is not None and output is None:
         raise InputError("A scheduler needs an output folder that its workers can see. Give one.")
-    members, image = read_atlases(atlases), whole_path(image)
-    inputs = [path for member in (Member("", image), *members) for path in member.paths]
+    target, *members = with_arrays_placed([Member("", whole_path(image)), *read_atlases(atlases)], spacing_mm)
+    inputs = [path for member in (target, *members) for path in member.paths]
     with ExitStack() as stack:
         path = Path(stack.enter_context(TemporaryDirectory()) if output is None else output).absolute()
         folder = labelling_folder(path, inputs)
         folder.check()
         whole.part(0, 0, "Reading").report(0)
-        scan = io.read_volume(image, "the scan")
+        scan = io.read_volume(target.image, "the scan")
         ballot, digest = Ballot(scan), image_digest(scan)
         stack.enter_context(folder.reserved())
         jobs, outcomes = {}, {}

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .. import io
+from .. import io, notebook
 from ..batch.folders import folder_name
 from ..batch.light_job import TRANSFORM, LightOutcome
 from ..errors import InputError
@@ -28,15 +28,20 @@ _MANIFEST, _SCAN_MANIFEST = "template.json", "scan.json"
 
 @dataclass(frozen=True, repr=False)
 class Template:
+    """What `template` returns. A scan's id is the name of its folder; scans in memory are '1', '2' and so on."""
+
     image: Volume
+    """The template itself."""
     folder: Path
     scans: list[LightOutcome]
     """In the order in which they were given."""
     notes: list[str]
+    """What was done with the inputs, in sentences."""
     warnings: list[str]
+    """Reasons to doubt the result, in sentences."""
 
     def transform(self, scan_id: str) -> Transform:
-        """From the template, which is the fixed image, to a scan."""
+        """The transform from the template, which is the fixed image, to a scan."""
         return io.read_transform(self.folder / folder_name(scan_id) / TRANSFORM)
 
     def log_jacobian(self, scan_id: str) -> Volume:
@@ -45,6 +50,9 @@ class Template:
 
     def __repr__(self) -> str:
         return f"<Template of {len(self.scans)} scans, in {self.folder}>"
+
+    def _repr_png_(self) -> bytes:
+        return notebook.views_png(repr(self), {"": notebook.in_grey(self.image.views())})
 
 
 class TemplateFolder:

@@ -20,11 +20,12 @@ from ..errors import InputError
 from ..files import PathLike
 from ..progress import CancelCallback, Progress, ProgressCallback
 from ..settings import Settings, TemplateSettings
+from ..signatures import takes_settings
 from ..spatial import Grid, Transform, Volume
 from ..volume_change import jacobian
 from .averaging import Average, grid_around, to_mean_shape
 from .intensities import normalised
-from .members import Member, read_scans
+from .members import Member, read_scans, with_arrays_placed
 from .template_folder import LOG_JACOBIAN, WARPED, Template, TemplateFolder
 
 
@@ -38,23 +39,39 @@ class _Survey:
     spacing_mm: np.ndarray
 
 
+@takes_settings(TemplateSettings)
 def template(
     scans: PathLike | Iterable[io.ImageSource],
     output: PathLike,
     *,
+    spacing_mm: io.SpacingMm | None = None,
     scheduler: Any = None,
     report: bool = True,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
     **keywords: Any,
 ) -> Template:
-    """Average scans into `output/template.nii.gz`, with each one's transform and log-Jacobian map in `output/<id>/`.
+    """Average a group's scans into a template that has their mean shape, and map how each scan differs from it.
 
-    `scans` are images, paths, or a table with the column image. The keywords are the fields of `TemplateSettings`. A
-    run that was stopped goes on from its finished registrations. Raises `InputError` for a scan that cannot be used,
-    and `Cancelled` once `cancel` returns true.
+    A run that was stopped goes on from its finished registrations.
+
+    Args:
+        scans: Two or more 3D images in any form that `register` takes, or a table with the column image.
+        output: The folder for `template.nii.gz`. Each scan's transform and log-Jacobian map go into `output/<id>/`.
+        spacing_mm: The size of the voxels, (z, y, x), if the scans are arrays or tensors.
+        scheduler: A Dask scheduler's address, or a cluster, to share the registrations among its workers.
+        report: Write a report.html into the folder.
+        progress: Called with the name of the current stage and the fraction of the work that is done.
+        cancel: Called now and then. Once it returns true, the work stops with `Cancelled`.
+
+    Returns:
+        The template, from which each scan's transform and map can be read.
+
+    Raises:
+        InputError: A scan or a setting cannot be used.
     """
-    chosen, whole, members = asdict(TemplateSettings.of(keywords)), Progress(progress, cancel), read_scans(scans)
+    chosen, whole = asdict(TemplateSettings.of(keywords)), Progress(progress, cancel)
+    members = with_arrays_placed(read_scans(scans), spacing_mm)
     rounds = chosen.pop("rounds")
     settings = portable(Settings(subjects="different", **chosen))
     if len(members) < 2:

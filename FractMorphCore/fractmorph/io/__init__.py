@@ -1,5 +1,6 @@
 """Files and other libraries' objects, to and from the core's types. Nothing here needs torch."""
 
+from .arrays import SpacingMm, from_array
 from .cases import Case, read_cases
 from .cine import CineSource, read_cine
 from .images import ImageSource, read_grid, read_reference, read_volume, write_image
@@ -13,8 +14,10 @@ __all__ = [
     "ImageSource",
     "LabelsSource",
     "LandmarksSource",
+    "SpacingMm",
     "TransformSource",
     "check_lie_on",
+    "from_array",
     "read_cases",
     "read_cine",
     "read_grid",

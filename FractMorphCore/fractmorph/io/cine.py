@@ -20,6 +20,7 @@ CineSource = Any
 
 
 def read_cine(source: CineSource) -> list[Volume]:
+    """Read a series as a list of frames, from a 4D file, a DICOM folder, or a 4D SimpleITK or nibabel image."""
     return read_series(source)[0]
 
 

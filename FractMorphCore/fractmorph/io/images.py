@@ -25,7 +25,7 @@ from .units import in_millimetres
 from .voxels import Voxels
 
 ImageSource = Any
-"""A path, a SimpleITK or nibabel image, or one of the core's own."""
+"""A file, a DICOM folder, or a SimpleITK, nibabel or FractMorph image; or an array, where there is a `spacing_mm`."""
 
 _WRITTEN_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha")
 _NIBABEL_SUFFIXES = (".nii", ".nii.gz", ".hdr", ".img", ".img.gz", ".mgz", ".mgh")
@@ -36,7 +36,7 @@ _MOST_COMPRESSION = 1032
 
 
 def read_volume(source: ImageSource, name: str = "the image") -> Volume:
-    """A scan. `name` stands for it in messages, unless it has a path."""
+    """Read a scan from a file, a DICOM folder, or a SimpleITK or nibabel image. Messages call the last two `name`."""
     return source if isinstance(source, Volume) else read_voxels(source, name).volume()
 
 
@@ -69,7 +69,10 @@ def read_voxels(source: ImageSource, name: str, *, labels: bool = False, image_g
     elif hasattr(source, "dataobj"):
         voxels = _from_nibabel(source, name)
     else:
-        raise InputError(f"Give {name} as a path, or a SimpleITK or nibabel image, not as {type(source).__name__}.")
+        raise InputError(
+            f"Give {name} as a path, or a SimpleITK or nibabel image, not as {type(source).__name__}. "
+            "An array becomes an image through fractmorph.io.from_array."
+        )
     if voxels.array.dtype.kind == "c":
         raise InputError(f"There are complex numbers in {voxels.name}. Save its magnitude.")
     return _squared(voxels)

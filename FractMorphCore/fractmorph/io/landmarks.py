@@ -30,7 +30,10 @@ _TOTALS, _MEANS = {"total", "totals", "grand total", "sum"}, {"mean", "average"}
 
 
 def read_landmarks(source: LandmarksSource, name: str = "the landmarks", grid: Grid | None = None) -> Landmarks:
-    """`grid` is that of their image, which points given as voxel indices need."""
+    """Read points from Slicer's `.mrk.json` or `.fcsv`, a CSV file or elastix's `.txt`, or take rows of (x, y, z).
+
+    `grid` is the grid of their image. Only points that are stored as voxel indices need it.
+    """
     if isinstance(source, Landmarks):
         landmarks = source
     elif isinstance(source, str | os.PathLike):

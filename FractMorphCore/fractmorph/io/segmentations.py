@@ -27,7 +27,10 @@ _SAMPLED_VOXELS = 500_000
 
 
 def read_segmentation(source: LabelsSource, name: str = "the labels", image_grid: Grid | None = None) -> Segmentation:
-    """`image_grid` is that of the scan that they belong to. Only DICOM structures have a use for it."""
+    """Read a label map, a Slicer `.seg.nrrd`, or a DICOM structure set or segmentation.
+
+    `image_grid` is the grid of the scan that they belong to. Only DICOM structures have a use for it.
+    """
     if isinstance(source, Segmentation):
         return source
     if isinstance(source, str | os.PathLike) and str(source).lower().endswith(".nrrd") and Path(source).is_file():
@@ -42,12 +45,12 @@ def read_segmentation(source: LabelsSource, name: str = "the labels", image_grid
     if segments:
         return Segmentation(layers, segments)
     # A scan that is given for labels shows it in a few of its voxels, and sorting them all would take long.
-    _check_count(
-        len(np.unique(layers[0].array.flat[:: voxels.grid.voxel_count // _SAMPLED_VOXELS | 1])) - 1, voxels.name
-    )
-    values = layers[0].values()
-    _check_count(len(values), voxels.name)
-    return Segmentation(layers, tuple(map(Segment, values)))
+    odd_stride = voxels.grid.voxel_count // _SAMPLED_VOXELS | 1
+    sampled_values = np.unique(layers[0].array.flat[::odd_stride])
+    _check_count(len(sampled_values) - 1, voxels.name)
+    segmentation = Segmentation.of(layers[0])
+    _check_count(len(segmentation.segments), voxels.name)
+    return segmentation
 
 
 def _check_count(labels: int, name: str) -> None:

@@ -38,7 +38,7 @@ class Preprocessing:
             raise ValueError(f"No network can work with {self}.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ModelCard:
     """Everything in a model file but the weights."""
 
@@ -96,6 +96,9 @@ class ModelCard:
 
     def to_metadata(self) -> dict[str, str]:
         return {METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})}
+
+    def __repr__(self) -> str:
+        return f"<ModelCard of {self.name}, a {self.architecture} network>"
 
 
 def read_card(path: Path) -> ModelCard:

@@ -14,6 +14,7 @@ from .. import io
 from ..errors import InputError
 from ..evaluation.evaluating import both_or_neither
 from ..files import paths_among
+from ..io.arrays import place_arrays, place_on_image
 from ..settings import Settings
 from ..spatial import LabelMap, Landmarks, Segmentation, Transform, Volume
 from ..spatial.grid import stretch_of
@@ -41,32 +42,28 @@ class Inputs:
     """Of those that came from files."""
 
     @classmethod
-    def read(cls, fixed: io.ImageSource, moving: io.ImageSource, **optional: Any) -> Inputs:
+    def read(cls, fixed: io.ImageSource, moving: io.ImageSource, spacing_mm: Any = None, **optional: Any) -> Inputs:
         """The keywords are those of `OPTIONAL_INPUTS`; None stands for one that is not given."""
-        paths = paths_among({"fixed": fixed, "moving": moving} | optional | _named_links(optional))
-        both_or_neither(optional.get("fixed_landmarks"), optional.get("moving_landmarks"), "landmarks")
+        images = {"fixed": fixed, "moving": moving}
+        paths = paths_among(images | optional | _named_links(optional))
+        given = {name: source for name, source in optional.items() if source is not None}
+        both_or_neither(given.get("fixed_landmarks"), given.get("moving_landmarks"), "landmarks")
         # Moving labels are of use alone: they are carried to the fixed image.
-        if optional.get("moving_labels") is None:
-            both_or_neither(optional.get("fixed_labels"), None, "labels")
-        volumes = {
-            "fixed": io.read_volume(fixed, "the fixed image"),
-            "moving": io.read_volume(moving, "the moving image"),
+        if "moving_labels" not in given:
+            both_or_neither(given.get("fixed_labels"), None, "labels")
+
+        placed = place_arrays({"the fixed image": fixed, "the moving image": moving}, spacing_mm)
+        read: dict[str, Any] = {
+            "fixed": io.read_volume(placed[0], "the fixed image"),
+            "moving": io.read_volume(placed[1], "the moving image"),
         }
-        read: dict[str, Any] = dict(volumes)
-        for key, source in optional.items():
-            side, kind = key.split("_")
-            if source is None:
-                continue
-            if kind == "transform":
-                read[key] = io.read_transform(source, fixed=fixed, moving=moving)
-                read[key].check_acts_on(volumes["fixed"].grid, volumes["fixed"].name)
-            elif kind == "landmarks":
-                read[key] = io.read_landmarks(source, f"the {side} landmarks", volumes[side].grid)
-            elif kind == "mask":
-                read[key] = io.read_mask(source, f"the {side} mask", volumes[side].grid)
+        for name, source in given.items():
+            if name == "initial_transform":
+                read[name] = io.read_transform(source, fixed=placed[0], moving=placed[1])
+                read[name].check_acts_on(read["fixed"].grid, read["fixed"].name)
             else:
-                read[key] = io.read_segmentation(source, f"the {side} labels", volumes[side].grid)
-                io.check_lie_on(read[key], volumes[side].grid, volumes[side].name, may_be_empty=True)
+                side, kind = name.split("_")
+                read[name] = _read_annotation(source, side, kind, images[side], read[side])
         if "fixed_landmarks" in read:
             pairs = pair_landmarks(read["fixed_landmarks"], read["moving_landmarks"])
             read["fixed_landmarks"], read["moving_landmarks"] = pairs
@@ -79,9 +76,8 @@ class Inputs:
             raise InputError("Steering with landmarks needs the fixed and the moving landmarks.")
         for one, other in permutations((self.fixed, self.moving)):
             length_mm, voxel_mm = longest_side(one.grid), finest_spacing(other.grid)
-            if self.initial_transform is None and length_mm < _FEWEST_VOXELS_ACROSS * voxel_mm < longest_side(
-                other.grid
-            ):
+            is_out_of_scale = length_mm < _FEWEST_VOXELS_ACROSS * voxel_mm < longest_side(other.grid)
+            if is_out_of_scale and self.initial_transform is None:
                 raise InputError(
                     f"All of {one.name} is {length_mm:.3g} mm long, but one voxel of {other.name} is "
                     f"{voxel_mm:.3g} mm, so the voxel sizes of one of them are probably not in millimetres."
@@ -119,6 +115,21 @@ class Inputs:
         return list(dict.fromkeys(note for item in read if item for note in item.notes))
 
 
+def _read_annotation(
+    source: Any, side: str, kind: str, given_image: io.ImageSource, image: Volume
+) -> Landmarks | LabelMap | Segmentation:
+    """The 'landmarks', 'mask' or 'labels' of the 'fixed' or the 'moving' image."""
+    name = f"the {side} {kind}"
+    if kind == "landmarks":
+        return io.read_landmarks(source, name, image.grid)
+    source = place_on_image(source, name, given_image, image)
+    if kind == "mask":
+        return io.read_mask(source, name, image.grid)
+    labels = io.read_segmentation(source, name, image.grid)
+    io.check_lie_on(labels, image.grid, image.name, may_be_empty=True)
+    return labels
+
+
 def _named_links(optional: dict[str, Any]) -> dict[str, Any]:
     """The links of a chain of initial transforms, as 'initial_transform', 'then_1', 'then_2' and so on."""
     chain = optional.get("initial_transform")
@@ -137,7 +148,8 @@ class InputsOnDisk:
         if not {"fixed", "moving"} <= set(self.paths):
             raise InputError("The images of this result did not come from files, so they cannot be read again.")
         paths: dict[str, Any] = dict(self.paths)
-        chain = [paths.pop(name) for name in self.paths if name.startswith(("initial_transform", "then_"))]
+        links = [name for name in paths if name.startswith(("initial_transform", "then_"))]
+        chain = [paths.pop(name) for name in links]
         return Inputs.read(**paths, initial_transform=chain or None)
 
     def __getattr__(self, name: str) -> Any:

@@ -15,6 +15,7 @@ from ..models import find_model
 from ..models.model import Model, load_model
 from ..progress import CancelCallback, Progress, ProgressCallback
 from ..settings import OPTIONAL_INPUTS, Settings
+from ..signatures import takes_settings
 from ..spatial import DisplacementField, Transform, fields
 from ..spatial.folds import unfolded
 from ..spatial.raster import Raster
@@ -44,24 +45,39 @@ _Pair = tuple[Scan, Scan]
 """The fixed scan and the moving scan."""
 
 
+@takes_settings(Settings, OPTIONAL_INPUTS)
 def register(
     fixed: io.ImageSource,
     moving: io.ImageSource,
     *,
+    spacing_mm: io.SpacingMm | None = None,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
     **keywords: Any,
 ) -> Result:
-    """Register `moving` to `fixed`: paths, SimpleITK images or nibabel images.
+    """Find the transform that brings the moving image onto the fixed one, and check it against the images.
 
-    The keywords are the fields of `Settings`, such as `model` and `preset`, and the names in `OPTIONAL_INPUTS`, such
-    as `fixed_mask`. Labels and landmarks are only scored, unless a setting asks for them to steer. Raises
-    `InputError` for anything that cannot be used, and `Cancelled` once `cancel` returns true.
+    Labels and landmarks are only scored, unless a setting asks for them to steer. A mask or labels may be an array with
+    one value for each voxel of their image. Nothing is written until you call the result's `save`.
+
+    Args:
+        fixed: The image that stays in place: a file, a DICOM folder, a SimpleITK or nibabel image, or an array or
+            tensor that is indexed (z, y, x).
+        moving: The image that is brought onto it, in any of those forms.
+        spacing_mm: The size of the voxels, (z, y, x), if the images are arrays or tensors.
+        progress: Called with the name of the current stage and the fraction of the work that is done.
+        cancel: Called now and then. Once it returns true, the work stops with `Cancelled`.
+
+    Returns:
+        The transform, the warped image, the scores, and a verdict on how far they can be trusted.
+
+    Raises:
+        InputError: An input or a setting cannot be used. The message names it, and says what to do.
     """
     optional = {name: keywords.pop(name) for name in OPTIONAL_INPUTS if name in keywords}
     settings, whole, started = Settings.of(keywords), Progress(progress, cancel), time.perf_counter()
     whole.part(0, 0, "Reading").report(0)
-    inputs = Inputs.read(fixed, moving, **optional)
+    inputs = Inputs.read(fixed, moving, spacing_mm, **optional)
     seconds = {"read": time.perf_counter() - started}
     result = register_inputs(inputs, settings, whole)
     return replace(result, seconds=seconds | result.seconds)

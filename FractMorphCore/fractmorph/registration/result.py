@@ -10,7 +10,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, cast
 
-from .. import io
+import numpy as np
+
+from .. import io, notebook
 from ..errors import InputError
 from ..evaluation import Scores, evaluate
 from ..files import PathLike
@@ -75,25 +77,30 @@ def result_folder(path: Path, inputs: Collection[Path] = ()) -> OutputFolder:
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """Everything but `fixed_to_moving` is worked out when it is first asked for."""
+    """What `register` returns. The inverse, the warped images and the scores are worked out when first asked for."""
 
     fixed_to_moving: Transform
+    """The transform. It maps fixed points to moving points, and so pulls the moving image onto the fixed one."""
     inputs: Inputs
     settings: Settings
+    """The settings that were used, with their defaults filled in."""
     measure: str
     """That of refinement: 'ncc', 'ncc-squared', 'mse', 'mind' or 'mi'. With none, it is the alignment's: 'ngf'."""
     device: str
     similarity: tuple[float, float]
     """Mean squared local correlation on a coarse grid, from 0 to 1, before and after."""
     notes: list[str]
+    """What was done with the inputs and settings, in sentences. A note is no reason for doubt."""
     image_warnings: list[str]
     """The part of `warnings` that needs no labels or landmarks."""
     seconds: dict[str, float]
+    """How long each stage took."""
     assessment: Assessment | None = None
     plan: Plan | None = None
+    """What was decided from the images, such as how freely to deform. None in a result of 0.1."""
     verification: Verification | None = None
     verified: LabelMap | None = None
-    """The map of where the result could be verified; see `MAP_LEGEND`. These four are None in a result of 0.1."""
+    """A coarse map: 1 is verified, 2 is not, 3 is misaligned, and 0 has no structure. None in a result of 0.1."""
 
     def __post_init__(self) -> None:
         # A loaded result has its transform as it was saved, and must not need its images for that.
@@ -105,6 +112,7 @@ class Result:
 
     @cached_property
     def moving_to_fixed(self) -> Transform:
+        """The inverse of the transform. It pulls the fixed image onto the moving one."""
         return self.fixed_to_moving.inverse()
 
     @cached_property
@@ -114,6 +122,7 @@ class Result:
 
     @cached_property
     def warped_labels(self) -> Segmentation | None:
+        """The moving labels on the fixed grid, or None if none were given."""
         labels = self.inputs.moving_labels
         return labels and self.fixed_to_moving.warp_segmentation(labels, self.inputs.fixed.grid)
 
@@ -162,6 +171,16 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<Result, {self.settings.transform}. {self.verdict}>"
+
+    def _repr_png_(self) -> bytes:
+        try:
+            fixed, moving = self.inputs.fixed, self.inputs.moving
+        except InputError:
+            # The inputs of a loaded result may be gone.
+            return notebook.views_png(self.verdict, {"Warped": notebook.in_grey(self.warped.views())})
+        unmoved = Transform().warp(moving, fixed.grid, outside=np.nan, dtype=np.float32)
+        moved = self.fixed_to_moving.warp(moving, fixed.grid, outside=np.nan, dtype=np.float32)
+        return notebook.before_and_after_png(self.verdict, fixed.views(), unmoved.views(), moved.views())
 
     def save(
         self,

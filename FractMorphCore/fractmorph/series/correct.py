@@ -10,10 +10,12 @@ from typing import Any
 from .. import io
 from ..errors import InputError
 from ..files import PathLike, paths_among
+from ..io.arrays import place_frames
 from ..io.cine import read_series
 from ..progress import CancelCallback, Progress, ProgressCallback
 from ..registration.scan import prepare
 from ..settings import MotionSettings
+from ..signatures import takes_settings
 from ..spatial import Volume
 from .checkpoints import Checkpoints
 from .correction import MotionCorrection
@@ -21,21 +23,35 @@ from .outputs import correction_folder, saved_motions
 from .run import SeriesRun
 
 
+@takes_settings(MotionSettings)
 def motion_correct(
     series: io.CineSource,
     output: PathLike | None = None,
     *,
+    spacing_mm: io.SpacingMm | None = None,
     scheduler: Any = None,
     report: bool = True,
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
     **keywords: Any,
 ) -> MotionCorrection:
-    """Bring every frame of a 4D series into the pose of its reference frame. The contrast may change with time.
+    """Bring every frame of a series into the pose of its reference frame. The contrast may change with time.
 
-    With an `output` folder the result is saved there, and a run that was stopped goes on where it was. `scheduler` is
-    a Dask scheduler's address, or a cluster. The keywords are the fields of `MotionSettings`. Raises `InputError` for
-    anything that cannot be used, and `Cancelled` once `cancel` returns true.
+    Args:
+        series: The frames: a 4D file, a DICOM folder, a 4D SimpleITK or nibabel image, a list of 3D images, or an
+            array or tensor that is indexed (frame, z, y, x).
+        output: A folder to save the result in. A run that was stopped then goes on where it was.
+        spacing_mm: The size of the voxels, (z, y, x), if the frames are arrays or tensors.
+        scheduler: A Dask scheduler's address, or a cluster, to share the registrations among its workers.
+        report: Write a report.html into the folder.
+        progress: Called with the name of the current stage and the fraction of the work that is done.
+        cancel: Called now and then. Once it returns true, the work stops with `Cancelled`.
+
+    Returns:
+        The corrected series, each frame's transform, and curves of the motion.
+
+    Raises:
+        InputError: The series or a setting cannot be used.
     """
     settings, whole, started = MotionSettings.of(keywords), Progress(progress, cancel), time.perf_counter()
     listed = series if isinstance(series, list | tuple) else ()
@@ -44,7 +60,7 @@ def motion_correct(
     if folder:
         folder.check()
     whole.part(0, 0, "Reading").report(0)
-    frames, frame_interval = read_series(series)
+    frames, frame_interval = read_series(place_frames(series, spacing_mm))
     _check_reference(frames, settings.reference_frame)
     run = SeriesRun(frames, settings, Checkpoints(folder.path if folder else None), scheduler)
     fingerprint = run.fingerprint()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .. import notebook
 from ..files import PathLike
 from ..progress import SILENT, Progress
 from ..registration import findings
@@ -19,10 +20,10 @@ from .measures import measure_motion, tissue_points
 
 @dataclass(frozen=True, repr=False)
 class MotionCorrection:
-    """Lists and curves have one entry for each frame. The corrected series and the curves are worked out when asked."""
+    """What `motion_correct` returns. Its lists and curves have one entry for each frame."""
 
     reference_to_frame: list[Transform]
-    """Each maps points of the reference frame to where they are in that frame, and so pulls that frame's image back."""
+    """Each transform maps points of the reference frame to that frame, and so pulls that frame's image back."""
     records: list[FrameRecord]
     frames: list[Volume]
     """As they were given."""
@@ -64,10 +65,12 @@ class MotionCorrection:
 
     @property
     def doubtful_frames(self) -> list[int]:
+        """The numbers of the frames whose correction has a warning, counted from 0."""
         return [number for number, record in enumerate(self.records) if not record.is_verified]
 
     @property
     def warnings(self) -> list[str]:
+        """Reasons to doubt the result, in sentences."""
         return findings.correction_warnings(self.doubtful_frames, len(self.frames), self.settings.transform)
 
     @property
@@ -114,6 +117,10 @@ class MotionCorrection:
 
     def __repr__(self) -> str:
         return f"<MotionCorrection of {len(self.frames)} frames, {len(self.doubtful_frames)} of them doubtful>"
+
+    def _repr_png_(self) -> bytes:
+        curves = {"Mean over the tissue": self.motion["mean_displacement_mm"]}
+        return notebook.curves_png(repr(self), "Displacement from the reference frame (mm)", curves)
 
     def save(self, folder: PathLike, progress: Progress = SILENT, *, report: bool = True) -> list[str]:
         """Write every output into a folder, or none. An earlier correction there is replaced; other files never are."""

@@ -44,10 +44,12 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """An array's shape, and the 4×4 matrix from its indices, in the same order, to voxel centres in LPS mm."""
+    """Where an image's voxels lie in the world, whose axes point left, posterior and superior (LPS), in mm."""
 
     shape: tuple[int, ...]
+    """The number of voxels along each axis of the array."""
     index_to_world: np.ndarray
+    """The 4×4 matrix from a voxel's indices, in the array's order, to its centre in the world."""
     dimension: int = 3
     """2 for the grid of a 2D image, which is held as one slice in the plane z = 0."""
     frame_of_reference: str = ""
@@ -97,6 +99,7 @@ class Grid:
 
     @cached_property
     def spacing_mm(self) -> np.ndarray:
+        """The size of a voxel along each axis of the array."""
         return _read_only(np.linalg.norm(self.steps, axis=0))
 
     @property
@@ -173,6 +176,12 @@ class Grid:
             across = np.where(np.equal(self.shape, 1), np.inf, self.spacing_mm).argmax()
             order.sort(key=lambda axis: axis != across)
         return order, [order.index(axis) for axis in backwards]
+
+    @property
+    def summary(self) -> str:
+        """Its shape and voxel size in a few words, in the order of the array's axes."""
+        spacing = ", ".join(f"{mm:.4g}" for mm in self.spacing_mm[-self.dimension :])
+        return f"shape {self.shape[-self.dimension :]}, voxels of ({spacing}) mm"
 
     @property
     def lies_in_xy_plane(self) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..errors import InputError
 
@@ -15,9 +16,9 @@ _AUTOMATIC_LABEL = re.compile(r"(.*-|)(\d{1,9})")
 _MOST_NAMED = 10
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Landmarks:
-    """`points` is (N, 3) in LPS mm, with one of `labels` each. `name` and `notes` are for messages."""
+    """Named points. `points` has a row of (x, y, z) in LPS mm for each of the `labels`, and `np.asarray` gives it."""
 
     points: np.ndarray
     labels: tuple[str, ...]
@@ -51,6 +52,12 @@ class Landmarks:
         if len(own.points) < len(self.points):
             raise InputError(f"Some points of {self.name} have no partner in {other.name}.")
         return partners.points
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.points, dtype)
+
+    def __repr__(self) -> str:
+        return f"<Landmarks: {len(self.points)} points>"
 
 
 def pair_landmarks(fixed: Landmarks, moving: Landmarks) -> tuple[Landmarks, Landmarks]:

@@ -20,7 +20,7 @@ from .steps import Affine, DisplacementField, Spline, Step
 _POLISHING_STEPS, _POLISHING_RATE = 20, 0.7
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Transform:
     """Steps that map points in LPS mm, applied first to last. With none it is the identity.
 
@@ -34,11 +34,12 @@ class Transform:
 
     @classmethod
     def linear(cls, matrix: ArrayLike) -> Transform:
-        """Of a 4×4 matrix."""
+        """The transform that multiplies points in LPS mm by a 4×4 matrix."""
         return cls((Affine(np.array(matrix, np.float64)),))
 
     @classmethod
     def from_sitk(cls, transform: sitk.Transform) -> Transform:
+        """The same mapping as a SimpleITK transform."""
         transform, dimension = transform.Downcast(), transform.GetDimension()
         if isinstance(transform, sitk.CompositeTransform):
             # ITK applies a composite from its last transform to its first.
@@ -86,7 +87,7 @@ class Transform:
         return matrix
 
     def then(self, other: Transform) -> Transform:
-        """This transform, followed by another."""
+        """The chain in which a point passes through this transform first, and then through the other."""
         return Transform(self.steps + other.steps, max(self.dimension, other.dimension))
 
     def inverse(self, progress: Progress = SILENT, *, subdivide: bool = True) -> Transform:
@@ -106,7 +107,7 @@ class Transform:
         return inverse.in_plane() if self.dimension == 2 else inverse
 
     def map_points(self, points: ArrayLike) -> np.ndarray:
-        """Points (..., 3) in LPS mm. A 2D transform leaves their z as it is."""
+        """Where the transform takes points (..., 3) in LPS mm. A 2D transform leaves their z as it is."""
         given = np.array(points, np.float64)
         mapped = given * (1, 1, 0) if self.dimension == 2 else given
         for step in self.steps:
@@ -125,7 +126,7 @@ class Transform:
         return found
 
     def flattened(self, grid: Grid) -> DisplacementField:
-        """All the steps as one field on a grid."""
+        """The whole transform as one displacement field on a grid."""
         return DisplacementField.sampled(self._resampler, grid)
 
     def for_any_interpolation(self) -> Transform:
@@ -175,6 +176,9 @@ class Transform:
     def warp_segmentation(self, segmentation: Segmentation, onto: Grid) -> Segmentation:
         """Every layer warped, with names, colours and overlaps kept."""
         return replace(segmentation, layers=tuple(self.warp(layer, onto) for layer in segmentation.layers))
+
+    def __repr__(self) -> str:
+        return f"<Transform: {', then '.join(type(step).__name__ for step in self.steps) or 'the identity'}>"
 
 
 def _filled_from_nearest(array: np.ndarray, known: np.ndarray) -> np.ndarray:

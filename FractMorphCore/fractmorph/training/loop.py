@@ -21,6 +21,7 @@ from ..models import ModelCard
 from ..models.model import Model
 from ..progress import CancelCallback, Progress, ProgressCallback
 from ..settings import TrainingSettings
+from ..signatures import takes_settings
 from .checkpoints import History, resume, write_checkpoint
 from .cuda_graphs import recordable
 from .curves import curves_folder, plot_curves
@@ -35,6 +36,7 @@ _FEWEST_STEPS_BETWEEN_VALIDATIONS = 25
 _STEPS_BETWEEN_READINGS = 10
 
 
+@takes_settings(TrainingSettings)
 def train(
     cases: PathLike,
     output: PathLike,
@@ -45,10 +47,23 @@ def train(
     cancel: CancelCallback | None = None,
     **keywords: Any,
 ) -> ModelCard:
-    """Train a model and write it to `output`, with a plot of its curves beside it.
+    """Train a model on your own scans, and write it with a plot of its training curves beside it.
 
-    `cases` is a cases table, a folder of scans, or the ACDC download. The keywords are the fields of
-    `TrainingSettings`. A checkpoint lies beside the output until the run ends, and the same call continues from it.
+    A checkpoint lies beside the output until the run ends, and the same call continues from it.
+
+    Args:
+        cases: A cases table, a folder of scans, or the ACDC download.
+        output: The model file to write. Its name ends in `.safetensors`.
+        atlas: The fixed image of every pair, for a model that registers scans to one atlas.
+        atlas_labels: Its labels.
+        progress: Called with the name of the current stage and the fraction of the work that is done.
+        cancel: Called now and then. Once it returns true, the work stops with `Cancelled`.
+
+    Returns:
+        The new model's card.
+
+    Raises:
+        InputError: The scans or a setting cannot be used, or the output exists already.
     """
     settings, output = TrainingSettings.of(keywords), Path(output)
     if atlas_labels and not atlas:
