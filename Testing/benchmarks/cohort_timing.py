@@ -1,19 +1,19 @@
 """How long batches take. Run it on a quiet machine.
 
-python Testing/benchmarks/cohort_timing.py overhead CASES.csv [--model M] [--no-report] [--limit N]
+python Testing/benchmarks/cohort_timing.py overhead CASES.csv [--model M] [--limit N]
 python Testing/benchmarks/cohort_timing.py scale [--cases 1000] [--workers 2]
 """
 
 from __future__ import annotations
 
 import argparse
+import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -24,11 +24,9 @@ from fractmorph.io.tables import write_table
 from fractmorph.progress import SILENT
 from fractmorph.registration.inputs import Inputs
 from fractmorph.registration.pipeline import register_inputs
-from fractmorph.report import write_pair_report
 from phantoms import phantom, phantom_grid, shifted
 
 COLUMNS = ("id", "fixed", "moving", "fixed_labels", "moving_labels")
-PAIRS_TAKEN_APART = 6
 
 
 @contextmanager
@@ -38,40 +36,22 @@ def timed(seconds: Counter[str], name: str) -> Iterator[None]:
     seconds[name] += time.perf_counter() - started
 
 
-def overhead(folder: Path, table: Path, model: str | None, report: bool, limit: int | None) -> None:
-    """A whole batch, its worker's start included, against the same registrations alone from images in memory."""
+def overhead(folder: Path, table: Path, model: str | None, limit: int | None) -> None:
+    """The whole command, with labels, inverses and reports, against the same registrations of images in memory."""
     cases, settings, seconds = io.read_cases(table)[:limit], Settings(model=model), Counter[str]()
     write_table(folder / "cases.csv", COLUMNS, ([getattr(case, column) for column in COLUMNS] for case in cases))
     register_inputs(Inputs.read(**cases[0].paths), settings, SILENT)
-    kept = []
-    for number, case in enumerate(cases):
-        with timed(seconds, "read"):
-            inputs = Inputs.read(**case.paths)
+    for case in cases:
+        inputs = Inputs.read(**case.paths)
         with timed(seconds, "register"):
-            result = register_inputs(inputs, settings, SILENT)
-        kept += [result] * (number % max(len(cases) // PAIRS_TAKEN_APART, 1) == 0)
+            register_inputs(inputs, settings, SILENT)
+    command = [sys.executable, "-m", "fractmorph", "batch", folder / "cases.csv", "-o", folder / "out"]
     with timed(seconds, "batch"):
-        cohort = register_batch(folder / "cases.csv", folder / "out", model=model, report=report)
-    if cohort.failed:
-        sys.exit(cohort.failed[0].error)
+        subprocess.run(command + (["--model", model] if model else []), check=True, stdout=subprocess.DEVNULL)
     alone, batch = seconds["register"] / len(cases), seconds["batch"] / len(cases)
     megabytes = sum(path.stat().st_size for path in (folder / "out").rglob("*")) / len(cases) / 1e6
     print(f"{len(cases)} pairs. Seconds a pair: {alone:.2f} alone, {batch:.2f} in a batch, {batch - alone:.2f} added.")
-    print(f"{megabytes:.1f} MB a pair. The parts, one after another, over {len(kept)} pairs:")
-    print(f"  {seconds['read'] / len(cases):.3f} s  read")
-    write_pair_report(result, folder / "warm.html")
-    parts = Counter[str]()
-    for result in kept:
-        steps: dict[str, Callable[[], object]] = {
-            name: partial(getattr, result, name) for name in ("moving_to_fixed", "warped", "warped_labels", "scores")
-        }
-        steps["write files"] = partial(result.save, folder / "parts")
-        steps["report"] = partial(write_pair_report, result, folder / "pair.html")
-        for name, step in steps.items():
-            with timed(parts, name):
-                step()
-    for name, total in parts.items():
-        print(f"  {total / len(kept):.3f} s  {name}")
+    print(f"The batch wrote {megabytes:.1f} MB a pair.")
 
 
 def scale(folder: Path, cases: int, workers: int) -> None:
@@ -102,7 +82,6 @@ def main() -> None:
     flags = commands.add_parser("overhead")
     flags.add_argument("table", type=Path)
     flags.add_argument("--model")
-    flags.add_argument("--no-report", dest="report", action="store_false")
     flags.add_argument("--limit", type=int)
     flags.set_defaults(measure=overhead)
     flags = commands.add_parser("scale")

@@ -1,23 +1,21 @@
-"""Every action of the Slicer panel as a whole, how long it holds up the event loop, and how soon Cancel returns.
+"""Every action of the Slicer panel on a small and a large input: its whole time, and its longest pause of the panel.
 
-    python Testing/benchmarks/slicer_timing.py CASES.csv [--model NAME] [--pairs N] [--only Register Score]
-    python Testing/benchmarks/slicer_timing.py CINE.nii.gz --labels LABELS.nii.gz
+    python Testing/benchmarks/slicer_timing.py DATA [--sizes small large] [--only Register Score]
 
-"Added" is the whole time less that of the core's registration. It drives the real widget under the tests' Qt adapter,
-on a real MRML scene; nothing is rendered.
+Run it on a quiet machine. "Added" is the whole time less that of the core's registration. It drives the real widget
+under the tests' Qt adapter, on a real MRML scene; nothing is rendered.
 """
 
 import argparse
-import statistics
 import sys
 import time
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import slicer
+import timing_inputs as inputs
 
-from fractmorph.io import read_cases, read_cine, read_segmentation
+from fractmorph.io import read_cine, read_segmentation
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "Testing"), str(ROOT / "FractMorphRegistration")]
@@ -27,21 +25,28 @@ from slicer_module import application, mrml  # noqa: E402
 def clickToResult(widget, button):
     """Seconds in all, those added to a registration, and the longest time between two turns of the event loop."""
     ui, turns = widget.ui, [time.perf_counter()]
-    getattr(ui, button).click()
+    if not button.enabled:
+        sys.exit(f"The button '{button.text}' is disabled. Time Register too, which the others need.")
+    button.click()
     application.processEventsUntil(lambda: turns.append(time.perf_counter()) or not widget.panel.progress.busy)
     if ui.statusLabel.styleSheet:
-        sys.exit(ui.statusLabel.text)
-    record = widget.logic.recordOf(ui.transformSelector.currentNode())
-    core = sum(record["seconds"].values()) if button == "registerButton" else 0
-    return turns[-1] - turns[0], turns[-1] - turns[0] - core, np.diff(turns).max()
+        print(f"The panel says: {ui.statusLabel.text}")
+    whole = added = turns[-1] - turns[0]
+    if button is ui.registerButton:
+        added -= sum(widget.logic.recordOf(ui.transformSelector.currentNode())["seconds"].values())
+    return whole, added, np.diff(turns).max()
 
 
-def secondsToCancel(widget, percent):
+def secondsToCancel(widget):
     widget.ui.registerButton.click()
-    application.processEventsUntil(lambda: widget.ui.progressBar.value >= percent or not widget.panel.progress.busy)
+    application.processEventsUntil(lambda: widget.ui.progressBar.value >= 10 or not widget.panel.progress.busy)
     started = time.perf_counter()
     widget.ui.cancelButton.click()
     return time.perf_counter() - started
+
+
+def volumeNode(path):
+    return slicer.modules.volumes.logic().AddArchetypeVolume(str(path), path.name, 0)
 
 
 def segmentationNode(path):
@@ -50,69 +55,89 @@ def segmentationNode(path):
     return addSegmentation(read_segmentation(path), path.name)
 
 
-def pairActions(ui, case):
-    """Each one's title and button, once the panel is ready for it."""
-    sides, load = ("fixed", "moving"), slicer.modules.volumes.logic().AddArchetypeVolume
-    volumes = {side: load(str(getattr(case, side)), side, 0) for side in sides}
-    segments = {side: segmentationNode(getattr(case, f"{side}_labels")) for side in sides}
-    for side in sides:
-        getattr(ui, f"{side}Selector").setCurrentNode(volumes[side])
-        getattr(ui, f"{side}SegmentationSelector").setCurrentNode(None)
-    yield "Register", "registerButton"
-    for side in sides:
-        getattr(ui, f"{side}SegmentationSelector").setCurrentNode(segments[side])
-    yield "Score this transform", "scoreButton"
-    yield "Jacobian", "jacobianButton"
-    ui.carriedSelector.setCurrentNode(volumes["moving"])
-    yield "Carry a volume to fixed", "carryToFixedButton"
-    ui.carriedSelector.setCurrentNode(segments["fixed"])
-    yield "Carry segments to moving", "carryToMovingButton"
-    yield "With scores, Register", "registerButton"
-    ui.inverseCheckBox.click()
-    yield "With inverse too, Register", "registerButton"
-    ui.inverseCheckBox.click()
-
-
-def cineActions(ui, path, labels):
-    sequence = mrml.add("Sequence", "cine")
-    for number, frame in enumerate(read_cine(path)):
+def sequenceNode(frames):
+    sequence = mrml.add("Sequence", "series")
+    for number, frame in enumerate(frames):
         sequence.SetDataNodeAtValue(mrml.volumeNode(frame, "frame"), str(number))
-    ui.sequenceSelector.setCurrentNode(sequence)
-    ui.cineSegmentationSelector.setCurrentNode(segmentationNode(labels))
-    yield "Track", "trackButton"
+    return sequence
 
 
-def measure(widget, options):
-    started = time.perf_counter()
-    widget.logic.startWorker().wait()
-    print(f"Starting the worker: {time.perf_counter() - started:.2f} s")
-    if options.labels:
-        inputs = [cineActions(widget.ui, options.source, options.labels)]
-    else:
-        inputs = [pairActions(widget.ui, case) for case in read_cases(options.source)[: options.pairs]]
-    runs = defaultdict(list)
-    for actions in inputs:
-        for title, button in actions:
-            if title.startswith(tuple(options.only)):
-                runs[title].append(clickToResult(widget, button))
-    print(f"{'Medians, s':28}{'Whole':>8}{'Added':>8}{'Longest pause':>15}")
-    for title, times in runs.items():
-        whole, added, pauses = zip(*times, strict=True)
-        print(f"{title:28}{statistics.median(whole):8.2f}{statistics.median(added):8.2f}{max(pauses):15.2f}")
-    if not options.labels and "Cancel".startswith(tuple(options.only)):
-        print(f"Cancel returns in at most {max(secondsToCancel(widget, percent) for percent in (0, 10, 50, 85)):.2f} s")
+def pairActions(ui, data, size):
+    """Each one's title and button, once the panel is ready for it."""
+    (case,) = inputs.spread_cases(data, inputs.PAIRS[size], 1)
+    ui.fixedSelector.setCurrentNode(volumeNode(case.fixed))
+    ui.movingSelector.setCurrentNode(volumeNode(case.moving))
+    segmentations = segmentationNode(case.fixed_labels), segmentationNode(case.moving_labels)
+    selectors = ui.fixedSegmentationSelector, ui.movingSegmentationSelector
+    for selector in selectors:
+        selector.setCurrentNode(None)
+    yield "Register", ui.registerButton
+    for selector, segmentation in zip(selectors, segmentations, strict=True):
+        selector.setCurrentNode(segmentation)
+    yield "Score this transform", ui.scoreButton
+    for view in ("before", "after", "verified", "jacobian"):
+        yield f"View: {view}", getattr(ui, f"{view}Button")
+    ui.carriedSelector.setCurrentNode(ui.movingSelector.currentNode())
+    yield "Carry a volume to fixed", ui.carryToFixedButton
+    ui.carriedSelector.setCurrentNode(segmentations[0])
+    yield "Carry segments to moving", ui.carryToMovingButton
+    yield "Register and score", ui.registerButton
+    ui.inverseCheckBox.click()
+    yield "Register and score, with the inverse", ui.registerButton
+    ui.inverseCheckBox.click()
+
+
+def seriesActions(ui, data, size):
+    frames = read_cine(data / inputs.CINE)[inputs.CINE_FRAMES[size]]
+    # The labels are of the last frame, and the panel takes them to be of the one that is shown, which is the first.
+    ui.sequenceSelector.setCurrentNode(sequenceNode([frames[-1], *frames[:-1]]))
+    ui.cineSegmentationSelector.setCurrentNode(segmentationNode(data / inputs.CINE_LABELS))
+    yield f"Track, {len(frames)} frames", ui.trackButton
+    series = Path(inputs.SERIES[size])
+    ui.motionSequenceSelector.setCurrentNode(sequenceNode(read_cine(data / series)))
+    yield f"Correct motion, {series.parent}", ui.correctMotionButton
+
+
+def otherActions(ui, data, size):
+    (scan, _), *atlases = inputs.labelled_scans(data, size)
+    ui.unlabelledSelector.setCurrentNode(volumeNode(scan))
+    ui.clearAtlasesButton.click()
+    for image, labels in atlases:
+        ui.atlasVolumeSelector.setCurrentNode(volumeNode(image))
+        ui.atlasSegmentationSelector.setCurrentNode(segmentationNode(labels))
+        ui.addAtlasButton.click()
+    yield f"Segment, {inputs.GROUPS[size]}, {len(atlases)} atlases", ui.segmentButton
+    ui.dicomPathEdit.currentPath = str(data / inputs.DICOM[size])
+    yield f"Load DICOM, {Path(inputs.DICOM[size]).name}", ui.loadDicomButton
+
+
+def measure(widget, data, size, only):
+    heading = f"{size.capitalize()} inputs, with a {inputs.PAIRS[size]} pair; seconds"
+    print(f"\n{heading:44}{'Whole':>8}{'Added':>8}{'Longest pause':>15}")
+    for actions in (pairActions, seriesActions, otherActions):
+        for title, button in actions(widget.ui, data, size):
+            if title.startswith(only):
+                whole, added, pause = clickToResult(widget, button)
+                print(f"{title:44}{whole:8.2f}{added:8.2f}{pause:15.2f}", flush=True)
+    if "Cancel".startswith(only):
+        print(f"{'Cancel':44}{secondsToCancel(widget):8.2f}")
+        widget.logic.startWorker().wait()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--sizes", nargs="+", choices=inputs.SIZES, default=inputs.SIZES)
+    parser.add_argument("--only", nargs="+", default=[""], help="Actions whose titles start like this.")
+    options = parser.parse_args()
+    with application.running() as module:
+        started = time.perf_counter()
+        with application.opened(module) as widget:
+            widget.logic.startWorker().wait()
+            print(f"Opening the panel and starting its worker: {time.perf_counter() - started:.2f} s")
+            for size in options.sizes:
+                measure(widget, options.data.absolute(), size, tuple(options.only))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("source", type=Path, help="A cases table with labels, or a cine series.")
-    parser.add_argument("--labels", type=Path, help="Of the cine series.")
-    parser.add_argument("--model", default="Any anatomy", help="A shipped model's name.")
-    parser.add_argument("--pairs", type=int, default=6)
-    parser.add_argument("--only", nargs="+", default=[""], help="Actions whose titles start like this.")
-    options = parser.parse_args()
-    with application.running() as module, application.opened(module) as opened:
-        opened.ui.modelComboBox.currentText = opened.ui.cineModelComboBox.currentText = options.model
-        if opened.ui.modelComboBox.currentText != options.model:
-            parser.error(f"There is no shipped model called {options.model}.")
-        measure(opened, options)
+    main()
