@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -29,3 +30,18 @@ def map_in_threads(function: Callable[[Item], Value], items: Iterable[Item]) -> 
         return [function(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))
+
+
+@contextmanager
+def in_background() -> Iterator[Callable[..., None]]:
+    """Gives `start(function, *arguments)`, whose calls one other thread makes in order.
+
+    The block ends once they are done, and raises the first error among them.
+    """
+    calls: list[Future[object]] = []
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            yield lambda function, *arguments: calls.append(thread.submit(function, *arguments))
+        finally:
+            for call in calls:
+                call.result()

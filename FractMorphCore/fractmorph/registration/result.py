@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any, cast
@@ -21,6 +21,7 @@ from ..output_folders import OutputFolder, any_of
 from ..progress import SILENT, Progress
 from ..settings import Settings
 from ..spatial import LabelMap, Segmentation, Transform, Volume
+from ..threads import in_background
 from ..version import __version__
 from . import findings
 from .evidence import Assessment, Verification
@@ -201,26 +202,30 @@ class Result:
         started = time.perf_counter()
 
         def write(draft: Path) -> dict[str, Any]:
-            self._write_outputs(draft, progress.part(0, 0.8))
-            if write_report:
-                write_report(self, draft / REPORT)
+            # Compressing a file takes one core, so that goes on while the next output is worked out.
+            with in_background() as start:
+                for name, write_file in self._files(progress.part(0, 0.8)):
+                    start(write_file, draft / name)
+                if write_report:
+                    write_report(self, draft / REPORT)
             progress.report(1)
             seconds = self.record.seconds | {"save": round(time.perf_counter() - started, 3)}
             return replace(self.record, seconds=seconds, fingerprint=fingerprint).to_json()
 
         return folder.save(write)
 
-    def _write_outputs(self, folder: Path, progress: Progress) -> None:
+    def _files(self, progress: Progress) -> Iterator[tuple[str, Callable[[Path], None]]]:
+        """The name of each file of this result and what writes it, as soon as its content has been worked out."""
         for done, (name, output) in enumerate(_OUTPUTS.items()):
             progress.report(done / len(_OUTPUTS))
             value = getattr(self, output.attribute)
             if value is not None and output.wanted(value):
-                output.write(value, folder / name)
+                yield name, partial(output.write, value)
         scores = self.scores
         if scores.segments or scores.unpaired or "fixed_labels" in self.inputs.paths:
-            scores.write_metrics(folder / _METRICS)
+            yield _METRICS, scores.write_metrics
         if scores.landmarks:
-            scores.write_landmark_errors(folder / _LANDMARKS)
+            yield _LANDMARKS, scores.write_landmark_errors
 
     @classmethod
     def load(cls, folder: PathLike) -> Result:
