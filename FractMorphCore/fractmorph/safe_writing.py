@@ -60,10 +60,13 @@ def scratch_in(folder: Path) -> Iterator[Path]:
 def remove_abandoned_scratch(folder: Path, *, holds_results: bool = False) -> None:
     """A run holds a lock on its scratch folder for as long as it lives, so one that can be locked is abandoned.
 
-    A folder that does not hold results may be anyone's home, so there only the exact form of our names counts.
+    In a folder that `holds_results`, every name with our prefix is ours. In any other, such as a home folder, the user
+    could have chosen such a name, so only those with the exact form of a scratch folder's are removed.
     """
     names = {path.name.removesuffix(".lock") for path in folder.glob(f"{_SCRATCH_PREFIX}*")}
-    for name in (name for name in names if holds_results or re.fullmatch(_SCRATCH_NAME, name)):
+    for name in names:
+        if not (holds_results or re.fullmatch(_SCRATCH_NAME, name)):
+            continue
         with suppress(Busy, OSError), locked(_lock_of(folder / name), wait=False) as protected:
             if protected:
                 shutil.rmtree(folder / name, ignore_errors=True)

@@ -101,38 +101,45 @@ def register_batch(
     Raises:
         InputError: The table, the output folder or a setting cannot be used.
     """
-    output, settings, whole = Path(output).absolute(), portable(Settings.of(keywords)), Progress(progress, cancel)
+    output = Path(output).absolute()
+    settings = portable(Settings.of(keywords))
     sources = [Path(source) for source in ([cases] if isinstance(cases, str | os.PathLike) else cases)]
     fixed = {"fixed": atlas, "fixed_labels": atlas_labels, "fixed_mask": atlas_mask, "fixed_landmarks": atlas_landmarks}
     rows = _read_rows(sources, {column: Path(path) for column, path in fixed.items() if path is not None})
-    inputs = {
-        path.resolve() for path in {*sources, *(p for r in rows if isinstance(r, Case) for p in r.paths.values())}
-    }
-    # Only an input in the folder itself can be in the way of its files, and a large study has many others.
-    inputs_by_folder = defaultdict(list)
-    for path in inputs:
-        inputs_by_folder[path.parent].append(path)
+    jobs = [Job(row, output / folder_name(row.id), settings, report) if isinstance(row, Case) else row for row in rows]
+    inputs_by_folder = _inputs_by_folder(sources, rows)
     folder = cohort_folder(output, inputs_by_folder[output.resolve()])
     folder.check()
+    whole = Progress(progress, cancel)
     with folder.reserved():
-        jobs = [
-            row if isinstance(row, BadRow) else Job(row, output / folder_name(row.id), settings, report) for row in rows
-        ]
         outcomes = _outcomes_so_far(jobs, inputs_by_folder, whole)
         skipped = sum(outcome.status == "ok" for outcome in outcomes)
-        places = {job: n for n, job in enumerate(jobs) if isinstance(job, Job) and outcomes[n].status == "pending"}
+        pending = {job: n for n, job in enumerate(jobs) if isinstance(job, Job) and outcomes[n].status == "pending"}
         set_aside: list[str] = []
 
         def save(*, report: bool = False) -> None:
             set_aside.extend(save_summary(folder, outcomes, report=report))
 
         try:
-            if places:
+            if pending:
                 save()
-                _run(places, outcomes, save, scheduler, whole)
+                _run(pending, outcomes, save, scheduler, whole)
         finally:
             save(report=report)
-    return Cohort(outcomes, skipped, set_aside + [note for outcome in outcomes for note in outcome.set_aside])
+    set_aside += [note for outcome in outcomes for note in outcome.set_aside]
+    return Cohort(outcomes, skipped, set_aside)
+
+
+def _inputs_by_folder(sources: list[Path], rows: list[Case | BadRow]) -> dict[Path, list[Path]]:
+    """Only an input in an output folder itself can be in the way of its files, and a large study has many others."""
+    paths = set(sources)
+    for row in rows:
+        if isinstance(row, Case):
+            paths.update(row.paths.values())
+    by_folder = defaultdict(list)
+    for path in map(Path.resolve, paths):
+        by_folder[path.parent].append(path)
+    return by_folder
 
 
 def portable(settings: Settings) -> Settings:
@@ -164,7 +171,9 @@ def expanded(pattern: Path) -> list[Path]:
 def _outcomes_so_far(
     jobs: list[Job | BadRow], inputs_by_folder: dict[Path, list[Path]], progress: Progress
 ) -> list[Outcome]:
-    outcomes, digest = [], cache(content_digest)
+    outcomes = []
+    # Many cases may share a file, such as an atlas.
+    digest = cache(content_digest)
     for job in jobs:
         progress.part(0, 0, "Looking for finished cases").report(0)
         if isinstance(job, BadRow):
@@ -191,7 +200,7 @@ def _outcome_so_far(job: Job, digest: Callable[[str, Path], str], inputs_there: 
 def _run(
     places: dict[Job, int], outcomes: list[Outcome], save: Callable[[], None], scheduler: Any, progress: Progress
 ) -> None:
-    """Fill in each job's outcome at its place."""
+    """Run the jobs, and put each one's outcome at its place in the list. The summary is saved now and then."""
     done, written = 0, time.monotonic()
 
     def poll() -> None:

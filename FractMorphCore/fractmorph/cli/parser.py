@@ -75,16 +75,19 @@ def chain_of(first: Path | None, then: list[Path]) -> list[Path]:
     return [first, *then] if first else []
 
 
-def _add_options(parser: _Parser, options: list[SettingSpec]) -> None:
+def _add_settings(parser: _Parser, specs: list[SettingSpec]) -> None:
     group = parser.add_argument_group("settings")
-    for item in options:
-        flag, text = "--" + item.name.replace("_", "-"), item.description.replace("%", "%%")
-        if isinstance(item.default, bool):
-            action = argparse.BooleanOptionalAction if item.default else "store_true"
-            group.add_argument(flag, action=action, default=item.default, help=text + " On by default." * item.default)
+    for spec in specs:
+        flag = "--" + spec.name.replace("_", "-")
+        text = spec.description.replace("%", "%%")
+        if spec.default is True:
+            group.add_argument(flag, action=argparse.BooleanOptionalAction, default=True, help=f"{text} On by default.")
+        elif spec.default is False:
+            group.add_argument(flag, action="store_true", help=text)
         else:
-            text += f" Default: {item.default}." if item.default not in (None, "") else ""
-            group.add_argument(flag, type=item.kind, default=item.default, choices=item.choices or None, help=text)
+            if spec.default not in (None, ""):
+                text += f" Default: {spec.default}."
+            group.add_argument(flag, type=spec.kind, default=spec.default, choices=spec.choices or None, help=text)
 
 
 def _add_inputs(parser: _Parser, *kinds: str) -> None:
@@ -136,7 +139,7 @@ def _register(parser: _Parser) -> None:
     _add_report(parser, "Write report.html, with pictures and scores.")
     _add_inputs(parser, "labels", "mask", "landmarks", "transform")
     _add_then(parser)
-    _add_options(parser, Settings.specs())
+    _add_settings(parser, Settings.specs())
 
 
 def _batch(parser: _Parser) -> None:
@@ -157,7 +160,7 @@ def _batch(parser: _Parser) -> None:
     atlas.add_argument(
         "--atlas-landmarks", type=Path, metavar="FILE", help="Scores the rows that have moving_landmarks."
     )
-    _add_options(parser, Settings.specs())
+    _add_settings(parser, Settings.specs())
 
 
 def _track(parser: _Parser) -> None:
@@ -166,7 +169,7 @@ def _track(parser: _Parser) -> None:
     parser.add_argument(
         "--labels", type=Path, metavar="FILE", help="A segmentation of the reference frame. Not needed with a model."
     )
-    _add_options(parser, TrackingSettings.specs())
+    _add_settings(parser, TrackingSettings.specs())
 
 
 def _motion_correct(parser: _Parser) -> None:
@@ -174,7 +177,7 @@ def _motion_correct(parser: _Parser) -> None:
     _add_folder(parser)
     _add_report(parser, "Write report.html, with the motion and the series before and after.")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="Register the frames on this Dask scheduler's workers.")
-    _add_options(parser, MotionSettings.specs())
+    _add_settings(parser, MotionSettings.specs())
 
 
 def _segment(parser: _Parser) -> None:
@@ -183,7 +186,7 @@ def _segment(parser: _Parser) -> None:
     _add_folder(parser)
     _add_report(parser, "Write report.html.")
     _add_scheduler(parser)
-    _add_options(parser, SegmentSettings.specs())
+    _add_settings(parser, SegmentSettings.specs())
 
 
 def _template(parser: _Parser) -> None:
@@ -191,7 +194,7 @@ def _template(parser: _Parser) -> None:
     _add_folder(parser)
     _add_report(parser, "Write report.html.")
     _add_scheduler(parser)
-    _add_options(parser, TemplateSettings.specs())
+    _add_settings(parser, TemplateSettings.specs())
 
 
 def _apply(parser: _Parser) -> None:
@@ -258,7 +261,7 @@ def _evaluate(parser: _Parser) -> None:
         help="Also write the table as CSV, or a comparison with box plots as .html.",
     )
     _add_overwrite(parser)
-    _add_options(parser, [item for item in Settings.specs() if item.name == "hd95"])
+    _add_settings(parser, [item for item in Settings.specs() if item.name == "hd95"])
 
 
 def _models(parser: _Parser) -> None:
@@ -275,7 +278,7 @@ def _train(parser: _Parser) -> None:
     parser.add_argument("--atlas", type=Path, metavar="IMAGE", help="The fixed image of every pair.")
     parser.add_argument("--atlas-labels", type=Path, metavar="FILE", help="Needed to learn from the scans' labels.")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL.safetensors")
-    _add_options(parser, TrainingSettings.specs())
+    _add_settings(parser, TrainingSettings.specs())
 
 
 def _demo(parser: _Parser) -> None:

@@ -31,7 +31,8 @@ def run(fixed: Path, moving: Path, output: Path, report: bool, then: list[Path],
         set_aside = result.save(folder, saving, write_report=write_pair_report if report else None)
     show_result(result.record)
     terminal.note(set_aside)
-    terminal.say(f"The results are in {output}." + f" Open {output / REPORT} to look at them." * report)
+    hint = f" Open {output / REPORT} to look at them." if report else ""
+    terminal.say(f"The results are in {output}.{hint}")
 
 
 def show_result(record: Record) -> None:

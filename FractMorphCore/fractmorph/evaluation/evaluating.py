@@ -71,14 +71,18 @@ def evaluate(
     if fixed_labels is not None:
         targets = io.read_segmentation(fixed_labels, "the fixed labels", grid)
         sources = io.read_segmentation(moving_labels, "the moving labels", moving_grid)
-        for given, read in ((fixed_labels, targets), (moving_labels, sources)):
-            notes += [] if given is read else read.notes
+        # Whoever has read the labels already has also shown their notes.
+        if targets is not fixed_labels:
+            notes += targets.notes
+        if sources is not moving_labels:
+            notes += sources.notes
         grid = grid or targets.grid
         io.check_lie_on(targets, grid, "the fixed image", may_be_empty=True)
         on_grid = Transform().warp_segmentation(targets, grid)
-        warped = (
-            mapping.warp_segmentation(sources, grid) if warped_labels is None else io.read_segmentation(warped_labels)
-        )
+        if warped_labels is None:
+            warped = mapping.warp_segmentation(sources, grid)
+        else:
+            warped = io.read_segmentation(warped_labels)
         scores, region = _score_labels(on_grid, sources, warped, hd95)
     if fixed_landmarks is not None:
         starts = io.read_landmarks(fixed_landmarks, "the fixed landmarks", grid)
