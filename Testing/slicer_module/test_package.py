@@ -31,6 +31,10 @@ FIRST_USE = """
 from FractMorphRegistrationLib.Logic import RegistrationLogic
 from FractMorphRegistrationLib.Phantom import addPhantom
 from FractMorphRegistrationLib.Process.Errors import PackagesMissing
+# All that runs in Slicer's own process must import with its packages alone.
+sys.modules["qt"] = type(sys)("qt")
+import FractMorphRegistrationLib.Panel.Panel
+from FractMorphRegistrationLib import Atlases, Cine, Dicom, Headless, MotionCorrection, Scenes
 logic, nodes = RegistrationLogic(), addPhantom()
 def dice(transform):
     table = logic.evaluate(nodes["fixedSegmentation"], nodes["movingSegmentation"], transform, nodes["fixed"])
@@ -80,6 +84,12 @@ def test_cmake_the_archive_and_the_tree_agree(unpacked, tmp_path):
     assert onSharedPath == {f"{NAME}.py", f"{NAME}Lib", "FractMorphCore", "Resources"}
 
 
+def test_the_archive_has_the_module_for_each_version_of_slicer_and_the_core_once(unpacked):
+    for version in ("5.10", "5.11", "5.13"):
+        assert filesIn(unpacked / MODULES.replace("5.12", version)) == filesIn(ROOT / NAME) - {"CMakeLists.txt"}
+        assert (unpacked / "share" / f"Slicer-{version}" / f"{NAME}.s4ext").is_file()
+
+
 def test_the_description_and_the_catalogue_entry_agree(unpacked):
     lines = (unpacked / "share" / "Slicer-5.12" / f"{NAME}.s4ext").read_text().splitlines()
     fields, entry = (
@@ -110,7 +120,9 @@ def test_the_macos_archive_has_its_own_layout(tmp_path):
 
 
 def test_first_use_from_the_archive_with_only_slicers_packages(unpacked, tmp_path):
-    python, modules, private = bundle.SlicerPython(tmp_path / "Slicer"), unpacked / MODULES, tmp_path / "private"
+    python, private = bundle.SlicerPython(tmp_path / "Slicer"), tmp_path / "private"
+    # This copy of the module must find the core in the folder of another version.
+    modules = unpacked / MODULES.replace("5.12", "5.13")
     wanted = bundle.withDependencies("safetensors", "h5py", "nibabel", "rich", "matplotlib", "Jinja2")
     bundle.writeWheels([item for item in wanted if item.name not in bundle.BUNDLED], tmp_path / "wheels")
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"} | {
@@ -135,7 +147,10 @@ def test_first_use_from_the_archive_with_only_slicers_packages(unpacked, tmp_pat
     before = python.contents()
     _, refusal, registered, loaded = printed([*firstUse, "install"])
     assert "also needs safetensors" in refusal
-    assert (registered, loaded) == ("True", f"{modules / 'FractMorphCore' / 'fractmorph' / '__init__.py'} set()")
+    assert (registered, loaded) == (
+        "True",
+        f"{unpacked / MODULES / 'FractMorphCore' / 'fractmorph' / '__init__.py'} set()",
+    )
     assert python.contents() == before
     installed = {path.name for path in private.glob("*/*")}
     assert {"safetensors", "nibabel"} <= installed
