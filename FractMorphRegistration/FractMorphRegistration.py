@@ -11,7 +11,12 @@ from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModuleWidget,
 )
 
-from FractMorphRegistrationLib.Logic import RegistrationLogic
+# Slicer 5.8 has Python 3.9, which cannot import the rest. The module must still load there, in order to say so.
+SUPPORTED = sys.version_info >= (3, 10)
+if SUPPORTED:
+    from FractMorphRegistrationLib.Logic import RegistrationLogic
+else:
+    RegistrationLogic = object  # type: ignore[assignment, misc]
 
 
 class FractMorphRegistration(ScriptedLoadableModule):
@@ -42,8 +47,7 @@ class FractMorphRegistrationLogic(ScriptedLoadableModuleLogic, RegistrationLogic
 class FractMorphRegistrationWidget(ScriptedLoadableModuleWidget):
     def setup(self) -> None:
         super().setup()
-        self.supported = sys.version_info >= (3, 10)
-        if not self.supported:
+        if not SUPPORTED:
             import qt
 
             self.layout.addWidget(qt.QLabel("FractMorph Registration needs Slicer 5.10 or later."))
@@ -56,11 +60,11 @@ class FractMorphRegistrationWidget(ScriptedLoadableModuleWidget):
         self.layout.addWidget(self.panel.widget)
 
     def enter(self) -> None:
-        if self.supported:
+        if SUPPORTED:
             self.panel.banner.check()
 
     def cleanup(self) -> None:
-        if self.supported:
+        if SUPPORTED:
             self.panel.close()
             self.logic.stopWorker()
 
@@ -85,7 +89,8 @@ class FractMorphRegistrationTest(ScriptedLoadableModuleTest):
         from FractMorphRegistrationLib.Phantom import addPhantom
 
         self.delayDisplay("Registering a generated heart")
-        nodes, logic = addPhantom(), FractMorphRegistrationLogic()
+        logic = FractMorphRegistrationLogic()
+        nodes = addPhantom()
         transform = logic.register(nodes.pop("fixed"), nodes.pop("moving"), **nodes)
         Views.show(transform)
 

@@ -23,14 +23,15 @@ def segment(volumeNode: Node, atlasNodes: Sequence[tuple[Node, Node]], **keyword
     settings = withModelFound(SegmentSettings.of(keywords))
     if volumeNode is None or not atlasNodes or not all(image and labels for image, labels in atlasNodes):
         raise InputError("Choose a volume to label, and atlases that each have a volume and a segmentation.")
-    scan = yield from sceneImage((yield from checkedVolume(volumeNode)), toWorld(volumeNode))
+    volume = yield from checkedVolume(volumeNode)
+    scan = yield from sceneImage(volume, toWorld(volumeNode))
     atlases = []
     for imageNode, labelsNode in atlasNodes:
         image = yield from checkedVolume(imageNode)
         labels = yield from checkedSegmentation(labelsNode, image.grid)
-        placedImage = yield from sceneImage(image, toWorld(imageNode))
-        placedLabels = yield from sceneImage(labels, toWorld(labelsNode))
-        atlases.append((imageNode.GetName(), placedImage, placedLabels))
+        shownImage = yield from sceneImage(image, toWorld(imageNode))
+        shownLabels = yield from sceneImage(labels, toWorld(labelsNode))
+        atlases.append((imageNode.GetName(), shownImage, shownLabels))
     answer = yield from WORKER.call("segment", scan=scan, atlases=atlases, settings=settings)
     with allOrNothing():
         result = addSegmentation(answer["labels"], f"{volumeNode.GetName()} segments")

@@ -25,8 +25,8 @@ def carry(node: Node, transform: Node, reference: Node, *, to: str = "fixed") ->
         raise InputError("Choose a transform, and a node to carry through it.")
     if to not in ("fixed", "moving"):
         raise InputError(f"'to' must be fixed or moving, not {to!r}.")
-    name, gridToSource = f"{node.GetName()} on {to}", fixedToMoving(transform)
-    gridToSource = gridToSource if to == "fixed" else gridToSource.GetInverse()
+    name = f"{node.GetName()} on {to}"
+    gridToSource = fixedToMoving(transform) if to == "fixed" else fixedToMoving(transform).GetInverse()
     # What is under the transform already counts from where it would show without it.
     nodeToWorld = toWorld(node, transform if to == "fixed" else None)
     if node.IsA("vtkMRMLMarkupsNode") or node.IsA("vtkMRMLModelNode"):

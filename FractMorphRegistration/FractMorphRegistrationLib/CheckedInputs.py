@@ -14,30 +14,36 @@ from fractmorph.spatial import Grid, LabelMap, Segmentation, Volume
 
 from .Job import Pausable
 from .Nodes import Node
-from .Nodes.Results import allOrNothing
-from .Nodes.Segmentations import addSegmentation, readSegmentation
+from .Nodes.Segmentations import readSegmentation
 from .Nodes.Transforms import parentsOf
-from .Nodes.Volumes import addVolume, readVolume
+from .Nodes.Volumes import readVolume
 from .Process.WorkerClient import WORKER
 
 
 def checkedVolume(node: Node) -> Pausable[Volume]:
     """With its file's notes and NaN. Raises `InputError` if Slicer has straightened it, or made up a part of it."""
-    volume, files = readVolume(node), _unchangedFiles(node)
+    volume = readVolume(node)
+    files = _unchangedFiles(node)
     if len(files) == 1 and files[0].lower().endswith((".nii", ".nii.gz")):
-        found = yield from WORKER.call("inspectNifti", file=files[0], grid=volume.grid, name=volume.name)
-        volume = replace(volume, notes=(*found["notes"], *volume.notes))
-        if found["gaps"] is not None and volume.array.dtype.kind == "f":
-            volume = replace(volume, array=volume.array.copy())
-            volume.array.flat[found["gaps"]] = np.nan
+        return (yield from _checkedNifti(volume, files[0]))
     # Slicer's DICOM module puts irregular slices in their places by a deforming parent transform.
-    elif _isDicomStack(files, volume.grid) and all(parent.IsLinear() for parent in parentsOf(node)):
-        volume = (yield from WORKER.call("inspectDicom", files=files, grid=volume.grid, name=volume.name)) or volume
-    elif files and (unit := unit_other_than_mm(Path(files[0]))):
+    if _isDicomStack(files, volume.grid) and all(parent.IsLinear() for parent in parentsOf(node)):
+        corrected = yield from WORKER.call("inspectDicom", files=files, grid=volume.grid, name=volume.name)
+        return corrected or volume
+    if files and (unit := unit_other_than_mm(Path(files[0]))):
         # Converted here, the volume would no longer lie where the scene shows it.
         note = f"Slicer takes the {unit} of {volume.name} for mm, so the results are in {unit} where they say mm."
-        volume = replace(volume, notes=(*volume.notes, note))
+        return replace(volume, notes=(*volume.notes, note))
     return volume
+
+
+def _checkedNifti(volume: Volume, file: str) -> Pausable[Volume]:
+    found = yield from WORKER.call("inspectNifti", file=file, grid=volume.grid, name=volume.name)
+    array = volume.array
+    if found["gaps"] is not None and array.dtype.kind == "f":
+        array = array.copy()
+        array.flat[found["gaps"]] = np.nan
+    return replace(volume, array=array, notes=(*found["notes"], *volume.notes))
 
 
 def checkedSegmentation(node: Node, reference: Grid) -> Pausable[Segmentation]:
@@ -52,18 +58,6 @@ def checkedMask(node: Node, reference: Grid) -> Pausable[LabelMap]:
     if node.IsA("vtkMRMLSegmentationNode"):
         return io.read_mask(readSegmentation(node, reference))
     return io.read_mask((yield from checkedVolume(node)))
-
-
-def loadDicom(path: str) -> Pausable[list[Node]]:
-    """Read by the core, as the command line would read it. Each node's description has the notes on it."""
-    found = yield from WORKER.call("readStudy", path=str(Path(path).absolute()))
-    nodes = []
-    with allOrNothing():
-        for name, content in found.items():
-            isLabels = isinstance(content, Segmentation)
-            nodes.append(addSegmentation(content, name) if isLabels else addVolume(content, name))
-            nodes[-1].SetDescription(" ".join((content.layers[0] if isLabels else content).notes))
-    return nodes
 
 
 def _isDicomStack(files: list[str], grid: Grid) -> bool:

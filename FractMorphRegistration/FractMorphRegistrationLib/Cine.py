@@ -25,7 +25,8 @@ _STRAIN_COLOURS = {"radial": "0.85 0.33 0.1", "circumferential": "0.1 0.45 0.75"
 
 def track(sequence: Node, segmentation: Node = None, **keywords: Any) -> Pausable[Node]:
     settings = withModelFound(TrackingSettings.of(keywords))
-    frames, labels = (yield from sceneFrames(sequence)), None
+    frames = yield from sceneFrames(sequence)
+    labels = None
     if segmentation:
         grid = volumeGrid(sequence.GetNthDataNode(0))
         labels = yield from sceneImage(readSegmentation(segmentation, grid), toWorld(segmentation))
@@ -41,16 +42,20 @@ def _addResult(sequence: Node, answer: dict[str, Any]) -> Node:
     setRecord(result, answer["record"])
     relate(result, volumes=sequence, browser=browser)
     browser.AddSynchronizedSequenceNodeID(result.GetID())
-    if answer["labels"]:
-        kind = slicer.vtkMRMLSegmentationNode
-        name += " model-labelled" if answer["modelLabelled"] else ""
-        moving = addSequence(f"{name} segments", sequence, kind, setSegmentation, answer["labels"])
-        browser.AddSynchronizedSequenceNodeID(moving.GetID())
-        relate(result, segmentations=moving, **_addCurves(name, answer))
-    slicer.modules.sequences.logic().UpdateProxyNodesFromSequences(browser)
-    if answer["labels"]:
-        browser.GetProxyNode(moving).CreateDefaultDisplayNodes()
-        showAsOutlines(browser.GetProxyNode(moving))
+    updateProxies = slicer.modules.sequences.logic().UpdateProxyNodesFromSequences
+    if not answer["labels"]:
+        updateProxies(browser)
+        return result
+    if answer["modelLabelled"]:
+        name += " model-labelled"
+    segments = addSequence(
+        f"{name} segments", sequence, slicer.vtkMRMLSegmentationNode, setSegmentation, answer["labels"]
+    )
+    browser.AddSynchronizedSequenceNodeID(segments.GetID())
+    relate(result, segmentations=segments, **_addCurves(name, answer))
+    updateProxies(browser)
+    browser.GetProxyNode(segments).CreateDefaultDisplayNodes()
+    showAsOutlines(browser.GetProxyNode(segments))
     return result
 
 
@@ -59,7 +64,9 @@ def _addCurves(name: str, answer: dict[str, Any]) -> dict[str, Node]:
     for segment, _ in answer["volumes"]:
         # A chart finds its columns by name, and two segments may share one.
         column = f"{storable(segment.title)} (ml)"
-        volumes[f"{column} {len(volumes) + 1}" if column in volumes else column] = segment.properties.get("Color")
+        if column in volumes:
+            column += f" {len(volumes) + 1}"
+        volumes[column] = segment.properties.get("Color")
     strain = {f"{kind.capitalize()} strain": _STRAIN_COLOURS.get(kind) for kind in answer["strain"]}
     curves = [*(ml for _, ml in answer["volumes"]), *answer["strain"].values()]
     rows = [(frame, *values) for frame, values in enumerate(zip(*curves, strict=True))]

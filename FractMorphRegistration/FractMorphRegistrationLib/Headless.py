@@ -16,12 +16,10 @@ from .Process.WorkerClient import WORKER
 
 def main(arguments: list[str], additions: str = "") -> int:
     """Returns the exit code: 0 for success, 1 for a fault, 2 for bad usage. `additions` ends the help."""
-    arguments = arguments[1:] if arguments[:1] == ["--"] else arguments
+    if arguments[:1] == ["--"]:
+        arguments = arguments[1:]
     try:
-        if arguments == ["install"]:
-            print(f"Installed: {', '.join(atOnce(installPackages())) or 'nothing was missing'}.")
-            return 0
-        return _run([argument for argument in arguments if argument != "--scene"], "--scene" in arguments)
+        return _install() if arguments == ["install"] else _run(arguments)
     except SystemExit as end:
         if {"-h", "--help"} & set(arguments):
             print(f"\nin Slicer, also:\n{additions}")
@@ -33,24 +31,47 @@ def main(arguments: list[str], additions: str = "") -> int:
         WORKER.stop()
 
 
-def _run(arguments: list[str], scenes: bool) -> int:
+def _install() -> int:
+    installed = atOnce(installPackages())
+    print(f"Installed: {', '.join(installed) or 'nothing was missing'}.")
+    return 0
+
+
+def _run(arguments: list[str]) -> int:
+    wantsScenes = "--scene" in arguments
+    arguments = [argument for argument in arguments if argument != "--scene"]
     parser = build_parser()
     options = parser.parse_args(arguments)
-    if scenes and options.command not in ("register", "batch"):
+    if wantsScenes and options.command not in ("register", "batch"):
         parser.error("--scene goes with register or batch")
-    code, output, errors = atOnce(WORKER.call("run", arguments=arguments, folder=str(Path.cwd())))
+    if wantsScenes and not hasattr(sys.modules.get("slicer"), "mrmlScene"):
+        parser.error("--scene needs Slicer itself. Run this script with Slicer --python-script, not with PythonSlicer")
+
+    code, output, errors = atOnce(WORKER.call("runCommand", arguments=arguments, folder=str(Path.cwd())))
     _print(output, sys.stdout)
     _print(errors, sys.stderr)
-    if scenes:
-        from .Scenes import writeScene
+    if not wantsScenes:
+        return code
 
-        folder = options.output.absolute()
-        for case in sorted(folder.glob("*/")) if options.command == "batch" else [] if code else [folder]:
-            try:
-                writeScene(case)
-            except (FractMorphError, OSError) as error:
-                _print(f"fractmorph: {error}\n", sys.stderr)
-                code = code or 1
+    folder = options.output.absolute()
+    if options.command == "batch":
+        # The cases that succeeded get their scenes even if others failed.
+        sceneCode = _writeScenes(sorted(folder.glob("*/")))
+        return code or sceneCode
+    return code or _writeScenes([folder])
+
+
+def _writeScenes(resultFolders: list[Path]) -> int:
+    """Goes on after a fault, and returns the exit code."""
+    from .Scenes import writeScene
+
+    code = 0
+    for folder in resultFolders:
+        try:
+            writeScene(folder)
+        except (FractMorphError, OSError) as error:
+            _print(f"fractmorph: {error}\n", sys.stderr)
+            code = 1
     return code
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import time
 from collections.abc import Generator
 from typing import Any, TypeVar
@@ -22,9 +23,12 @@ _SECONDS_PER_POLL = 0.02
 class Job:
     """Call `poll` until it returns true and then `result`; or just `wait`. Closing the scene cancels it."""
 
-    def __init__(self, steps: Pausable[Any]) -> None:
-        self.stage, self.fraction, self.done = "Starting", 0.0, False
-        self._steps, self._scene = steps, slicer.mrmlScene
+    def __init__(self, work: Pausable[Any]) -> None:
+        self.stage = "Starting"
+        self.fraction = 0.0
+        self.done = False
+        self._work = work
+        self._scene = slicer.mrmlScene
         self._value: Any = None
         self._error: Exception | None = None
         self._observer = self._scene.AddObserver(self._scene.StartCloseEvent, self._onSceneClosing)
@@ -32,10 +36,9 @@ class Job:
     def poll(self) -> bool:
         """Work for about 20 ms, and say whether the job is over."""
         deadline = time.monotonic() + _SECONDS_PER_POLL
-        # Adding nodes can make Slicer process events, and so call this from within itself.
-        while not self.done and not self._steps.gi_running and time.monotonic() < deadline:  # type: ignore[attr-defined]
+        while not (self.done or self._isInsideWork()) and time.monotonic() < deadline:
             try:
-                self.stage, self.fraction = next(self._steps)
+                self.stage, self.fraction = next(self._work)
             except StopIteration as end:
                 self._finish(end.value, None)
             except Exception as error:
@@ -58,10 +61,14 @@ class Job:
         return self.result()
 
     def cancel(self) -> None:
-        """Stop within two seconds, leaving the scene as it was. Does nothing once the job is over."""
-        if not self.done:
-            self._steps.close()
+        """Stop within two seconds, leaving the scene as it was. Does nothing once the result is being added."""
+        if not (self.done or self._isInsideWork()):
+            self._work.close()
             self._finish(None, Cancelled("Cancelled."))
+
+    def _isInsideWork(self) -> bool:
+        """Adding nodes can make Slicer process events, so a tick or a click may come from within the work itself."""
+        return inspect.getgeneratorstate(self._work) == inspect.GEN_RUNNING
 
     def _finish(self, value: Any, error: Exception | None) -> None:
         self._value, self._error, self.done = value, error, True

@@ -123,7 +123,7 @@ class RegistrationLogic:
         return self.startLoadDicom(path).wait()
 
     def startLoadDicom(self, path: str) -> Job:
-        from .CheckedInputs import loadDicom
+        from .Dicom import loadDicom
 
         return Job(loadDicom(path))
 

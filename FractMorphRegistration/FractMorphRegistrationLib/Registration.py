@@ -28,7 +28,12 @@ from .Scoring import addTables
 from .Views import styleVerified
 
 OPTIONAL_NODES = (
-    *(side + kind for kind in ("Segmentation", "Landmarks", "Mask") for side in ("fixed", "moving")),
+    "fixedSegmentation",
+    "movingSegmentation",
+    "fixedLandmarks",
+    "movingLandmarks",
+    "fixedMask",
+    "movingMask",
     "initialTransform",
 )
 
@@ -67,16 +72,16 @@ def _inputs(nodes: dict[str, Node]) -> Pausable[dict[str, Any]]:
         volume = yield from checkedVolume(nodes[side])
         inputs[side] = yield from sceneImage(volume, toWorld(nodes[side]))
         if node := nodes[side + "Segmentation"]:
-            inputs[side + "_labels"] = yield from sceneImage(
-                (yield from checkedSegmentation(node, volume.grid)), toWorld(node)
-            )
+            labels = yield from checkedSegmentation(node, volume.grid)
+            inputs[side + "_labels"] = yield from sceneImage(labels, toWorld(node))
         if node := nodes[side + "Landmarks"]:
             inputs[side + "_landmarks"] = readLandmarks(node)
         if (node := nodes[side + "Mask"]) and node.IsA("vtkMRMLMarkupsROINode"):
             mask = readROI(node).mask(inputs[side].grid)
             inputs[side + "_mask"] = yield from sceneImage(mask, vtk.vtkGeneralTransform())
         elif node:
-            inputs[side + "_mask"] = yield from sceneImage((yield from checkedMask(node, volume.grid)), toWorld(node))
+            mask = yield from checkedMask(node, volume.grid)
+            inputs[side + "_mask"] = yield from sceneImage(mask, toWorld(node))
     if node := nodes["initialTransform"]:
         inputs["initial_transform"] = yield from _initialTransform(node, inputs["fixed"].grid)
     return inputs

@@ -33,7 +33,8 @@ def writeScene(folder: Path) -> None:
     """Write scene.mrb beside a result, unless there is none or it has its scene. This clears the current scene."""
     if not (folder / RECORD).is_file():
         return
-    resultDigest, earlier = sha256_of(folder / RECORD), Manifest.read(folder / SCENE_MANIFEST)
+    resultDigest = sha256_of(folder / RECORD)
+    earlier = Manifest.read(folder / SCENE_MANIFEST)
     if (folder / _SCENE).exists() and earlier and earlier.content.get("result") == resultDigest:
         return
     output = OutputFolder(folder, SCENE_MANIFEST, any_of(_SCENE))
@@ -64,11 +65,13 @@ def writeScene(folder: Path) -> None:
 @contextmanager
 def _sliceViews() -> Iterator[list[Any]]:
     """The logics of the three usual views. Slicer makes no views without its main window, so these are added."""
-    scene, views, added = slicer.mrmlScene, [], []
+    scene = slicer.mrmlScene
+    views, added = [], []
     if not scene.GetDefaultNodeByClass("vtkMRMLSliceNode"):
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene)
     for name, orientation in _VIEWS.items():
-        views.append(view := slicer.vtkMRMLSliceLogic())
+        view = slicer.vtkMRMLSliceLogic()
+        views.append(view)
         view.SetMRMLScene(scene)
         if existing := scene.GetSingletonNode(name, "vtkMRMLSliceNode"):
             view.SetSliceNode(existing)

@@ -15,7 +15,8 @@ VIEWS = {"before": "moving", "after": "warped", "jacobian": "jacobian", "verifie
 
 def show(transform: Node, view: str = "after", *, fit: bool = False) -> None:
     """Show one of `VIEWS`. With `fit`, which needs the application, the views also move to a new fixed volume."""
-    fixed, layers = related(transform, "fixed"), slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSliceCompositeNode")
+    fixed = related(transform, "fixed")
+    layers = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSliceCompositeNode")
     fit = bool(fit and fixed and layers and layers.GetBackgroundVolumeID() != fixed.GetID())
     overlay = related(transform, VIEWS[view])
     if view == "verified":
@@ -54,7 +55,8 @@ def styleVerified(node: Node) -> None:
     colours.SetNumberOfColors(max(MAP_LEGEND) + 1)
     colours.SetColor(0, "No structure", 0, 0, 0, 0)
     for label, (name, colour) in MAP_LEGEND.items():
-        colours.SetColor(label, name, *(part / 255 for part in bytes.fromhex(colour[1:])), 1)
+        red, green, blue = bytes.fromhex(colour.removeprefix("#"))
+        colours.SetColor(label, name, red / 255, green / 255, blue / 255, 1)
     node.GetDisplayNode().SetAndObserveColorNodeID(colours.GetID())
 
 

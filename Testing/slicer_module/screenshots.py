@@ -132,6 +132,7 @@ def cine(widget, view, folder):
 
 if __name__ == "__main__":
     sys.path.insert(0, str(application.MODULE_FOLDER))
+    application.qtApplication().setFont(QtGui.QFont("Sans Serif", 9))
     with application.running() as module, application.opened(module) as opened:
         sliceView = SliceView()
         registration(opened, sliceView)

@@ -144,6 +144,14 @@ def test_it_always_exits_with_a_true_code(folder, capsys, arguments, code, words
     assert words in "".join(capsys.readouterr())
 
 
+def test_a_scene_is_refused_at_once_without_slicer_itself(folder, capsys, monkeypatch):
+    with monkeypatch.context() as pythonSlicer:
+        pythonSlicer.delattr(slicer, "mrmlScene")
+        assert exitCode("register", "fixed.nii.gz", "moving.nii.gz", "-o", "out", "--scene") == 2
+    assert "--scene needs Slicer itself" in capsys.readouterr().err
+    assert not (folder / "out").exists()
+
+
 def test_it_exits_after_a_fault_of_its_own_and_is_ascii():
     with mock.patch("FractMorphRegistrationLib.Headless.main", side_effect=RuntimeError):
         assert exitCode("models") == 1

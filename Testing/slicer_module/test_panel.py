@@ -1,6 +1,7 @@
 """The real widget class and its .ui file, under the PythonQt-style adapter."""
 
 import json
+import runpy
 import sys
 import types
 from dataclasses import dataclass
@@ -335,8 +336,9 @@ def test_a_result_in_a_scene_of_version_0_1_is_shown_and_known_as_steered(widget
 def test_a_slicer_that_is_too_old_is_told_so(module):
     window = QtWidgets.QWidget()
     QtWidgets.QVBoxLayout(window)
-    widget = module.FractMorphRegistrationWidget(pythonqt.wrap(window))
-    with mock.patch.object(module, "sys", types.SimpleNamespace(version_info=(3, 9, 10))):
+    unimportable = {"FractMorphRegistrationLib.Logic": None, "fractmorph": None}
+    with mock.patch.object(sys, "version_info", (3, 9, 10)), mock.patch.dict(sys.modules, unimportable):
+        widget = runpy.run_path(module.__file__)["FractMorphRegistrationWidget"](pythonqt.wrap(window))
         widget.setup()
     widget.enter()
     widget.cleanup()

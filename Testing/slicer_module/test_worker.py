@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from fractmorph import Cancelled, FractMorphError
+from FractMorphRegistrationLib.Job import Job
 from FractMorphRegistrationLib.Process import Messages
 from FractMorphRegistrationLib.Process.Errors import TorchMissing
 from FractMorphRegistrationLib.Process.WorkerClient import WORKER, WorkerClient
@@ -62,6 +63,16 @@ def test_a_cancelled_job_adds_nothing_and_does_not_answer_the_next(logic, pair):
         job.result()
     assert mrml.nodeIDs() == before
     assert logic.register(pair.fixed, pair.moving, transform="rigid").IsA("vtkMRMLLinearTransformNode")
+
+
+def test_a_tick_or_a_cancel_that_comes_while_the_result_is_added_changes_nothing():
+    def work():
+        yield "Working", 0.5
+        job.cancel()
+        return job.poll()
+
+    job = Job(work())
+    assert job.wait() is False
 
 
 def test_a_fault_while_adding_the_nodes_removes_them_again(logic, pair, monkeypatch):

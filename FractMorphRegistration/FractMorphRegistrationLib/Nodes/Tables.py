@@ -54,10 +54,10 @@ def addScoreTable(scores: Scores, name: str) -> Node:
 
 
 def addLandmarkTable(scores: Scores, name: str) -> Node:
-    errors, note = scores.landmarks, "not independent" if scores.landmarks_steered else ""
-    rows = (
-        [(*row, note) for row in zip(errors.labels, errors.before_mm, errors.after_mm, strict=True)] if errors else []
-    )
+    note = "not independent" if scores.landmarks_steered else ""
+    rows = []
+    if errors := scores.landmarks:
+        rows = [(*row, note) for row in zip(errors.labels, errors.before_mm, errors.after_mm, strict=True)]
     return addTable(name, ("Landmark", "Error before (mm)", "Error after (mm)", "Note"), rows, scores.remarks())
 
 
@@ -68,11 +68,11 @@ def remarksOf(node: Node) -> str:
 def columnsOf(node: Node) -> dict[str, list[Any]]:
     """Cells are text or numbers; None where a number does not apply."""
     table = node.GetTable()
-    columns = (table.GetColumn(number) for number in range(table.GetNumberOfColumns()))
-    cells = {column.GetName(): map(column.GetValue, range(table.GetNumberOfRows())) for column in columns}
-    return {
-        name: [None if isinstance(v, float) and math.isnan(v) else v for v in column] for name, column in cells.items()
-    }
+    columns = {}
+    for column in map(table.GetColumn, range(table.GetNumberOfColumns())):
+        cells = map(column.GetValue, range(table.GetNumberOfRows()))
+        columns[column.GetName()] = [None if isinstance(cell, float) and math.isnan(cell) else cell for cell in cells]
+    return columns
 
 
 def saveTable(node: Node, path: Path) -> None:

@@ -44,7 +44,8 @@ def setVolume(node: Node, image: Image) -> None:
 
 def addVolume(image: Image, name: str, like: Node = None) -> Node:
     """A volume or label map node, shown as `like` is."""
-    scene, kind = slicer.mrmlScene, "LabelMap" if isinstance(image, LabelMap) else "Scalar"
+    scene = slicer.mrmlScene
+    kind = "LabelMap" if isinstance(image, LabelMap) else "Scalar"
     node = scene.AddNewNodeByClass(f"vtkMRML{kind}VolumeNode", scene.GenerateUniqueName(name))
     setVolume(node, image)
     node.CreateDefaultDisplayNodes()

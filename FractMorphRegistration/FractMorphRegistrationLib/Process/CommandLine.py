@@ -1,4 +1,4 @@
-"""The worker's tasks for batch.py: the core's own command line, and reading back what it wrote."""
+"""The worker's functions for batch.py: the core's own command line, and reading back what it wrote."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from fractmorph.progress import Progress
 from . import Packages
 
 
-def run(progress: Progress, arguments: list[str], folder: str) -> tuple[int, str, str]:
+def runCommand(progress: Progress, arguments: list[str], folder: str) -> tuple[int, str, str]:
     """The exit code, the output and the errors of a command line that is run in a folder."""
     Packages.require(Packages.FOR_REGISTERING | Packages.FOR_FILES)
     os.chdir(folder)

@@ -90,6 +90,8 @@ def readStudy(progress: Progress, path: str) -> dict[str, Volume | Segmentation]
         # A folder with no scan stands for its one dose or structure set, which is listed after it.
         if source.is_dir() and (hasSegments or voxels.is_dose):
             continue
-        name = given.name if source == given else f"{given.name} {source.relative_to(given).with_suffix('').as_posix()}"
+        name = given.name
+        if source != given:
+            name += " " + source.relative_to(given).with_suffix("").as_posix()
         found[name] = read_segmentation(voxels) if hasSegments else voxels.volume()
     return found

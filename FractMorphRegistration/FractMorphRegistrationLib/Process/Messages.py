@@ -17,9 +17,9 @@ from fractmorph import evaluation, spatial
 from .SceneImage import SceneImage
 
 _PIECE_BYTES = 1 << 20
-_CLASSES = {name: getattr(module, name) for module in (spatial, evaluation) for name in module.__all__}
-_CLASSES = {name: kind for name, kind in _CLASSES.items() if dataclasses.is_dataclass(kind)} | {
-    "SceneImage": SceneImage
+_PUBLIC = [getattr(module, name) for module in (spatial, evaluation) for name in module.__all__]
+_CLASSES = {
+    kind.__name__: kind for kind in (*_PUBLIC, SceneImage) if isinstance(kind, type) and dataclasses.is_dataclass(kind)
 }
 
 
@@ -45,11 +45,11 @@ def receiving(connection: Any) -> Generator[None, None, Any]:
     return _decoded(tree, arrays)
 
 
-def atOnce(steps: Iterator[Any]) -> Any:
+def atOnce(work: Iterator[Any]) -> Any:
     """Run work that pauses, such as `sending` and `receiving`, to its end."""
     try:
         while True:
-            next(steps)
+            next(work)
     except StopIteration as end:
         return end.value
 

@@ -21,9 +21,13 @@ class SceneImage:
     grid: Grid
     worldToContent: Transform
 
+    @property
+    def isBent(self) -> bool:
+        return bool(self.worldToContent.steps)
+
     def inWorld(self) -> Any:
         """A volume is NaN, which means no data, wherever its bent box does not fill the grid."""
-        if not self.worldToContent.steps:
+        if not self.isBent:
             return self.content
         if isinstance(self.content, Volume):
             return self.worldToContent.warp(

@@ -54,12 +54,14 @@ class WorkerClient:
         self._privatePackages = privatePackages
         self._connection: Any = None
         self._log: IO[bytes] | None = None
-        self._address, self._key, self._ready = "", "", False
+        self._address = ""
+        self._key = ""
+        self._ready = False
         self._calls: deque[tuple[_Call, Iterator[None]]] = deque()
 
-    def call(self, task: str, **arguments: Any) -> Generator[tuple[str, float], None, Any]:
-        """Steps that run one of `WorkerFunctions.FUNCTIONS`, giving its stage and fraction. Closing them cancels it."""
-        call = _Call({"task": task, "arguments": arguments})
+    def call(self, function: str, **arguments: Any) -> Generator[tuple[str, float], None, Any]:
+        """Run one of `WorkerFunctions`, pausing to give its stage and fraction. Closing the generator cancels it."""
+        call = _Call({"function": function, "arguments": arguments})
         self._calls.append((call, self._exchange(call)))
         try:
             while call.reply is None:
@@ -77,13 +79,14 @@ class WorkerClient:
     def stop(self) -> None:
         """End the process. Calls that are under way count as cancelled."""
         while self._calls:
-            self._calls.pop()[0].reply = {"error": "Cancelled.", "kind": "Cancelled"}
+            call, _ = self._calls.pop()
+            call.reply = {"error": "Cancelled.", "kind": "Cancelled"}
         self._endProcess()
 
     def _advance(self) -> None:
-        call, steps = self._calls[0]
+        call, exchange = self._calls[0]
         try:
-            next(steps, None)
+            next(exchange, None)
         except (EOFError, OSError) as error:
             log = self._endProcess()
             lines = [line for line in log.splitlines() if line.strip() and _LAUNCHERS_LAST_WORDS not in line]
@@ -106,9 +109,11 @@ class WorkerClient:
             self._ready = True
         yield from Messages.sending(self._connection, call.request)
         call.request, call.sent = {}, True
-        while "progress" in (message := (yield from self._nextMessage())):
+        message = yield from self._nextMessage()
+        while "progress" in message:
             call.progress = message["progress"]
             yield
+            message = yield from self._nextMessage()
         call.reply = message
 
     def _nextMessage(self) -> Generator[None, None, dict[str, Any]]:
@@ -171,17 +176,20 @@ class WorkerClient:
         with self._log as log:
             log.seek(0)
             printed = log.read().decode(errors="replace")
-        self.process, self._connection, self._log, self._ready = None, None, None, False
+        self.process = self._connection = self._log = None
+        self._ready = False
         atexit.unregister(self.stop)
         return printed
 
 
 def _newAddress() -> str:
     name = f"fractmorph-{secrets.token_hex(8)}"
-    # Linux's abstract names need no file, and so no temporary folder with a short enough path.
-    return {"win32": rf"\\.\pipe\{name}", "linux": f"\0{name}"}.get(
-        sys.platform, str(Path(tempfile.gettempdir(), name))
-    )
+    if sys.platform == "win32":
+        return rf"\\.\pipe\{name}"
+    if sys.platform == "linux":
+        # An abstract name needs no file, and so no temporary folder with a short enough path.
+        return f"\0{name}"
+    return str(Path(tempfile.gettempdir(), name))
 
 
 WORKER = WorkerClient()

@@ -1,4 +1,4 @@
-"""What the worker can be asked to do. Each task takes a `Progress`, and the core's types in LPS world space."""
+"""The functions that Slicer can call in the worker. Each takes a `Progress`, and the core's types in LPS space."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import fractmorph
 from fractmorph.evaluation import Scores
 from fractmorph.evaluation.evaluating import evaluate as evaluated
-from fractmorph.progress import Progress
+from fractmorph.progress import Progress, ProgressCallback
 from fractmorph.spatial import Grid, Transform, Volume, jacobian_determinant
 
 from . import CommandLine, FileChecks, Packages
@@ -29,13 +29,8 @@ def register(
     """`inputs` has the keywords of `fractmorph.register`."""
     prepare(progress.part(0, 0))
     given = {key: value.inWorld() if isinstance(value, SceneImage) else value for key, value in inputs.items()}
-    solving = progress.part(0, 0.75 if inverse else 0.9)
-    result = fractmorph.register(
-        **given,
-        **settings,
-        progress=lambda stage, fraction: solving.part(0, 1, stage).report(fraction),
-    )
-    fixed, moving, labels = inputs["fixed"], inputs["moving"], inputs.get("moving_labels")
+    result = fractmorph.register(**given, **settings, progress=_callback(progress, until=0.75 if inverse else 0.9))
+    fixed, moving = inputs["fixed"], inputs["moving"]
     transform = result.fixed_to_moving
     answer: dict[str, Any] = {"transform": _flattened(transform, fixed.grid if flat else None)}
     answer["verified"] = result.verified
@@ -44,13 +39,23 @@ def register(
         answer["inverse"] = _flattened(opposite, moving.grid if flat else None)
     progress.part(0.9, 0.95, "Warping").report(0)
     answer["warped"] = moving.resampled(transform, fixed.grid)
-    if labels:
-        bent = labels.worldToContent.steps
-        answer["warpedLabels"] = labels.resampled(transform, fixed.grid) if bent else result.warped_labels
+    if labels := inputs.get("moving_labels"):
+        # The result's own would have been interpolated twice if a parent transform bends them.
+        answer["warpedLabels"] = labels.resampled(transform, fixed.grid) if labels.isBent else result.warped_labels
     progress.part(0.95, 1, "Scoring").report(0)
     scored = "fixed_labels" in inputs or "fixed_landmarks" in inputs
     answer["record"] = (result.record if scored else result.record_with(Scores())).to_json()
     return answer
+
+
+def _callback(progress: Progress, until: float) -> ProgressCallback:
+    """For a function of the core, whose work takes the bar from its start to `until`."""
+    return lambda stage, fraction: progress.part(0, until, stage).report(fraction)
+
+
+def _recordOf(result: Any, remarks: list[str], settings: dict[str, Any]) -> dict[str, Any]:
+    """What stays in the scene of a tracking, a motion correction or an atlas segmentation."""
+    return {"settings": settings, "remarks": remarks, "notes": result.notes, "warnings": result.warnings}
 
 
 def _flattened(transform: Transform, flatOn: Grid | None) -> Transform:
@@ -64,7 +69,7 @@ def track(
     tracking = fractmorph.track(
         [frame.inWorld() for frame in frames],
         labels=labels and labels.inWorld(),
-        progress=lambda stage, fraction: progress.part(0, 0.6, stage).report(fraction),
+        progress=_callback(progress, until=0.6),
         **settings,
     )
     progress.part(0.6, 0.8, "Inverting").report(0)
@@ -77,12 +82,7 @@ def track(
         "strain": tracking.strain,
         "ahaSegments": tracking.segment_rows(),
         "modelLabelled": tracking.model_labelled,
-        "record": {
-            "settings": vars(tracking.settings),
-            "remarks": tracking.remarks(),
-            "notes": tracking.notes,
-            "warnings": tracking.warnings,
-        },
+        "record": _recordOf(tracking, tracking.remarks(), vars(tracking.settings)),
     }
 
 
@@ -90,19 +90,14 @@ def correctMotion(progress: Progress, frames: list[SceneImage], settings: dict[s
     prepare(progress.part(0, 0))
     correction = fractmorph.motion_correct(
         [frame.inWorld() for frame in frames],
-        progress=lambda stage, fraction: progress.part(0, 0.85, stage).report(fraction),
+        progress=_callback(progress, until=0.85),
         **settings,
     )
     return {
         "corrected": list(correction.resampled(progress.part(0.85, 1, "Warping")).layers),
         "transforms": correction.reference_to_frame,
         "table": correction.table(),
-        "record": {
-            "settings": vars(correction.settings),
-            "remarks": correction.remarks(),
-            "notes": correction.notes,
-            "warnings": correction.warnings,
-        },
+        "record": _recordOf(correction, correction.remarks(), vars(correction.settings)),
     }
 
 
@@ -114,18 +109,17 @@ def segment(
     Packages.require(Packages.FOR_FILES)
     from fractmorph.groups.members import Member
 
-    labelling = fractmorph.segment(
-        scan.inWorld(),
-        # Two nodes may share a name.
-        [
-            Member(f"{n} ({name})", image.inWorld(), labels.inWorld())
-            for n, (name, image, labels) in enumerate(atlases, 1)
-        ],
-        progress=lambda stage, fraction: progress.part(0, 1, stage).report(fraction),
-        **settings,
-    )
-    findings = {"remarks": [labelling.summary], "notes": labelling.notes, "warnings": labelling.warnings}
-    return {"labels": labelling.labels, "agreement": labelling.agreement, "record": {"settings": settings} | findings}
+    # The number keeps apart two nodes that share a name.
+    members = [
+        Member(f"{number} ({name})", image.inWorld(), labels.inWorld())
+        for number, (name, image, labels) in enumerate(atlases, 1)
+    ]
+    labelling = fractmorph.segment(scan.inWorld(), members, progress=_callback(progress, until=1), **settings)
+    return {
+        "labels": labelling.labels,
+        "agreement": labelling.agreement,
+        "record": _recordOf(labelling, [labelling.summary], settings),
+    }
 
 
 def evaluate(progress: Progress, labels: list[SceneImage], transform: Transform, grid: Grid, hd95: str) -> Scores:
@@ -145,15 +139,20 @@ def resample(progress: Progress, source: SceneImage, transform: Transform, grid:
     return source.resampled(transform, grid)
 
 
-_ELSEWHERE = (
-    Packages.install,
-    CommandLine.run,
+_CALLABLE_FROM_SLICER: tuple[Callable[..., Any], ...] = (
+    prepare,
+    register,
+    track,
+    correctMotion,
+    segment,
+    evaluate,
+    jacobian,
+    resample,
+    CommandLine.runCommand,
     CommandLine.readResult,
     FileChecks.inspectNifti,
     FileChecks.inspectDicom,
     FileChecks.readStudy,
+    Packages.install,
 )
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    task.__name__: task
-    for task in (prepare, register, segment, track, correctMotion, evaluate, jacobian, resample, *_ELSEWHERE)
-}
+FUNCTIONS = {function.__name__: function for function in _CALLABLE_FROM_SLICER}

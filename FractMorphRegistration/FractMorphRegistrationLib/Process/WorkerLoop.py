@@ -1,4 +1,4 @@
-"""The worker's side of the connection. It runs one task at a time, and ends when Slicer hangs up or dies."""
+"""The worker's side of the connection. It runs one function at a time, and ends when Slicer hangs up or dies."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class WorkerLoop:
         while True:
             # Not kept in a variable, so that an idle worker holds no scan.
             self._send(self._answer(self._requests.get()))
-            # Torch keeps the GPU memory that a task has used, which Slicer needs for its views.
+            # Torch keeps the GPU memory that a call has used, which Slicer needs for its views.
             if torch := sys.modules.get("torch"):
                 torch.cuda.empty_cache()
 
@@ -58,7 +58,7 @@ class WorkerLoop:
         progress = Progress(lambda *state: self._send({"progress": state}), self._cancelled.is_set)
         try:
             with self._working:
-                return {"answer": FUNCTIONS[request["task"]](progress, **request["arguments"])}
+                return {"answer": FUNCTIONS[request["function"]](progress, **request["arguments"])}
         except FractMorphError as error:
             return {"error": str(error), "kind": type(error).__name__}
         except MemoryError:
