@@ -295,6 +295,7 @@ def motion_correct(
 
 def track(
     cine: io.CineSource,
+    output: PathLike | None = None,
     *,
     labels: io.LabelsSource | None = None,
     spacing_mm: io.SpacingMm | None = None,
@@ -315,7 +316,9 @@ def track(
     Args:
         cine: The frames: a 4D file, a DICOM folder, a 4D SimpleITK or nibabel image, a list of 3D images, or an
             array or tensor that is indexed (frame, z, y, x).
-        labels: The segmentation of the reference frame. With neither labels nor a model, only the motion is found.
+        output: A folder to save the result in.
+        labels: The segmentation of the reference frame, or a 4D label map from which that frame is taken. With
+            neither labels nor a model, only the motion is found.
         spacing_mm: The size of the voxels, (z, y, x), if the frames are arrays or tensors.
         progress: Called with the name of the current stage and the fraction of the work that is done.
         cancel: Called now and then. Once it returns true, the work stops with `Cancelled`.

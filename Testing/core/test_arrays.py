@@ -136,3 +136,9 @@ def test_a_mask_array_for_a_cubic_file_must_say_its_order(tmp_path):
 def test_what_is_ambiguous_is_refused_with_its_cause(fixed, moving, keywords, message):
     with pytest.raises(InputError, match=message):
         fractmorph.register(fixed, moving, **keywords)
+
+
+def test_frames_with_different_types_of_value_are_written_as_one_series(tmp_path):
+    frames = io.read_cine(place_frames([FIXED_LABELS, MOVING], SPACING))
+    io.write_image(Stack(tuple(frames)), tmp_path / "series.nii")
+    assert np.array_equal(io.read_cine(tmp_path / "series.nii"), [FIXED_LABELS, MOVING])

@@ -11,9 +11,10 @@ import fractmorph
 from cylinder import CAVITY, WALL, beating_cylinder, true_peak_strain
 from dicom_files import write_slices
 from fractmorph import InputError, io
+from fractmorph.cine.structures import find_cavity
 from fractmorph.cli import main
 from fractmorph.registration.scan import prepare
-from fractmorph.spatial import LabelMap
+from fractmorph.spatial import LabelMap, Segment, Segmentation, Stack
 from phantoms import phantom_grid, rotation
 
 FRAMES, LABELS = beating_cylinder()
@@ -145,3 +146,29 @@ def test_a_real_hearts_ejection_fraction_is_near_its_contours(data):
     )
     assert list(result.ejection_fraction_pct.values()) == pytest.approx([32.7], abs=4)
     assert result.strain == {}
+
+
+def test_labels_of_the_whole_series_give_those_of_the_reference_frame(tmp_path):
+    frames, labels = beating_cylinder(3, grid=phantom_grid((1, 24, 24), (10, 3.5, 3.5)))
+    cavity, empty = (LabelMap(np.uint8(labels.array == value), labels.grid) for value in (CAVITY, -1))
+    series, in_4d = Stack(tuple(frames), frame_interval=0.04), Stack((empty, cavity, empty)).to_sitk()
+    with pytest.raises(InputError, match=r"Frame 0 of the labels is empty.*reference frame: 1\."):
+        fractmorph.track(series, labels=in_4d)
+    with pytest.raises(InputError, match="3 frames in the labels, and 2 in the series"):
+        fractmorph.track(frames[:2], labels=in_4d)
+    tracking = fractmorph.track(series, tmp_path, labels=in_4d, reference_frame=1, preset="fast")
+    assert np.array_equal(tracking.labels, cavity)
+    assert "only the labels of frame 1" in tracking.notes[0]
+    assert sitk.ReadImage(tmp_path / "labels.nii.gz").GetSpacing()[3] == pytest.approx(0.04)
+
+
+def test_a_segment_that_was_left_empty_does_not_hide_the_cavity():
+    cavity = LabelMap(np.uint8(LABELS.array == CAVITY), LABELS.grid)
+    segments = (Segment(1, name="LV"), Segment(2, name="Segment_2"))
+    assert find_cavity(Segmentation((cavity,), segments), None) == segments[0]
+
+
+def test_labels_that_fall_between_the_voxels_are_refused():
+    speck = LabelMap(np.ones((1, 1, 1), np.uint8), LABELS.grid.region((1.4, 30.4, 30.4), (1, 1, 1), 0.1))
+    with pytest.raises(InputError, match="No voxel of the series lies within the labels"):
+        fractmorph.track(FRAMES, labels=speck)

@@ -9,7 +9,7 @@ import fractmorph
 from fractmorph import Cancelled, InputError, io
 from fractmorph.batch.light_job import LightJob
 from fractmorph.cli import main
-from fractmorph.spatial import Segment, Segmentation, Volume
+from fractmorph.spatial import Segment, Segmentation, Transform, Volume
 from phantoms import about_centre, phantom, phantom_grid, rotation, shifted
 
 GRID = phantom_grid((32, 24, 32), (2.6, 2.0, 2.4))
@@ -88,3 +88,29 @@ def test_atlases_are_registered_on_a_dask_cluster(tmp_path):
     with local_cluster(1, 2) as cluster:
         labelling = fractmorph.segment(image, [atlas], tmp_path, scheduler=cluster, report=False)
     assert fractmorph.evaluate(truth, labelling.labels).mean("dice_after") > 0.85
+
+
+def test_labels_that_are_cropped_to_their_structure_give_the_same_result():
+    grid = phantom_grid((20, 18, 24), (4, 2.4, 3))
+    (image, _), (atlas, labels) = phantom(grid), shifted(grid)
+    whole = replace(labels, array=np.where(labels.array == 2, -7, 0))
+    voxels = np.argwhere(whole.array)
+    cropped = Transform().warp(whole, grid.region(voxels.min(0), np.ptp(voxels, axis=0) + 1))
+    expected, found = (fractmorph.segment(image, [(atlas, given)], preset="fast").labels for given in (whole, cropped))
+    assert np.count_nonzero(expected) > 80
+    assert np.array_equal(found, expected)
+
+
+def test_a_2d_scan_gets_2d_labels_which_can_be_read_back(tmp_path):
+    image, labels = (np.asarray(part)[18] for part in phantom(GRID))
+    negative = -labels.astype(np.int16)
+    labelling = fractmorph.segment(image, [(image, negative)], tmp_path, spacing_mm=(2.0, 2.4), report=False)
+    assert np.array_equal(labelling.labels, negative)
+    assert io.read_segmentation(tmp_path / "labels.seg.nrrd").segments[0].value == negative.min()
+
+
+def test_one_image_in_memory_is_no_group(tmp_path):
+    image, _ = phantom(GRID)
+    for scan in (image, image.to_sitk()):
+        with pytest.raises(InputError, match="needs two scans or more"):
+            fractmorph.template(scan, tmp_path)

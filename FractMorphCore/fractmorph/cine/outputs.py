@@ -9,15 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import SimpleITK as sitk
 
 from .. import io
 from ..io.tables import write_table
 from ..output_folders import OutputFolder
 from ..progress import Progress
-from ..spatial import Grid
+from ..spatial import Image, Stack
 from ..version import __version__
-from .plots import plot_bulls_eye, plot_curves, plot_strain_maps
 
 if TYPE_CHECKING:
     from .result import Tracking
@@ -42,17 +40,19 @@ def save_tracking(tracking: Tracking, folder: Path, progress: Progress) -> list[
 
 def _write(tracking: Tracking, progress: Progress, draft: Path) -> dict[str, Any]:
     """Write the files, and return what tracking.json says of them."""
+    # This loads matplotlib, which a run that saves nothing need not wait for.
+    from .plots import plot_bulls_eye, plot_curves, plot_strain_maps
+
     for number, transform in enumerate(tracking.reference_to_frame):
         progress.report(0.3 * number / len(tracking.reference_to_frame))
         io.write_transform(transform, draft / f"frame_{number:03}.h5")
     _write_tables(tracking, draft)
-    grid = tracking.reference.grid
     if tracking.labels:
-        _write_series([labels.flattened().array for labels in tracking.frame_labels], grid, draft / "labels.nii.gz")
+        _write_series([labels.flattened().array for labels in tracking.frame_labels], tracking, draft / "labels.nii.gz")
         progress.report(0.7)
         plot_curves(tracking, draft / "curves.png")
     for name in tracking.strain:
-        _write_series(tracking.strain_maps(name), grid, draft / f"strain_{name}.nii.gz")
+        _write_series(tracking.strain_maps(name), tracking, draft / f"strain_{name}.nii.gz")
     if tracking.strain:
         plot_strain_maps(tracking, draft / "strain_maps.png")
     if tracking.segment_strain:
@@ -115,5 +115,6 @@ def _rounded(strain: float) -> float:
     return round(strain, 5) + 0
 
 
-def _write_series(arrays: Iterable[np.ndarray], grid: Grid, path: Path) -> None:
-    io.write_image(sitk.JoinSeries([grid.sitk_image(array) for array in arrays]), path)
+def _write_series(arrays: Iterable[np.ndarray], tracking: Tracking, path: Path) -> None:
+    frames = tuple(Image(array, tracking.reference.grid) for array in arrays)
+    io.write_image(Stack(frames, frame_interval=tracking.frame_interval), path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from .. import io
 from ..devices import on_device_or_cpu
 from ..errors import InputError
 from ..evaluation.strain import Wall
-from ..files import paths_among
+from ..files import PathLike, paths_among
 from ..io.arrays import place_frames, place_on_image
+from ..io.cine import read_frame_labels, read_series
 from ..models import find_model
 from ..models.model import load_model
 from ..progress import CancelCallback, Progress, ProgressCallback
@@ -32,6 +34,7 @@ from ..spatial.raster import Raster
 from .incompressibility import keeping_volume
 from .labelling import fullest_frame, segment_frames
 from .motion import follow, follow_with_model
+from .outputs import tracking_folder
 from .result import Tracking
 from .structures import find_myocardium
 
@@ -43,6 +46,7 @@ _JUDGING_VOXELS = 50_000
 @torch.no_grad()
 def track(
     cine: io.CineSource,
+    output: PathLike | None = None,
     *,
     labels: io.LabelsSource | None = None,
     spacing_mm: io.SpacingMm | None = None,
@@ -58,7 +62,9 @@ def track(
     Args:
         cine: The frames: a 4D file, a DICOM folder, a 4D SimpleITK or nibabel image, a list of 3D images, or an
             array or tensor that is indexed (frame, z, y, x).
-        labels: The segmentation of the reference frame. With neither labels nor a model, only the motion is found.
+        output: A folder to save the result in.
+        labels: The segmentation of the reference frame, or a 4D label map from which that frame is taken. With
+            neither labels nor a model, only the motion is found.
         spacing_mm: The size of the voxels, (z, y, x), if the frames are arrays or tensors.
         progress: Called with the name of the current stage and the fraction of the work that is done.
         cancel: Called now and then. Once it returns true, the work stops with `Cancelled`.
@@ -70,18 +76,25 @@ def track(
         InputError: The series, the labels or a setting cannot be used.
     """
     started = time.perf_counter()
-    settings, frames = TrackingSettings.of(keywords), io.read_cine(place_frames(cine, spacing_mm))
+    settings, paths = TrackingSettings.of(keywords), paths_among({"cine": cine, "labels": labels})
+    if output is not None:
+        tracking_folder(Path(output), list(paths.values())).check()
+    frames, frame_interval = read_series(place_frames(cine, spacing_mm))
     if (settings.reference_frame or 0) >= len(frames):
         raise InputError(f"There is no frame {settings.reference_frame}: the frames count from 0 to {len(frames) - 1}.")
     given = None
     if labels is not None:
         first = cine[0] if isinstance(cine, list | tuple) else cine
-        given = io.read_segmentation(place_on_image(labels, "the labels", first, frames[0]), image_grid=frames[0].grid)
-        io.check_lie_on(given, frames[0].grid, "the cine series")
-        given = Transform().warp_segmentation(given, frames[0].grid)
-    work = partial(_tracked, frames, given, settings, Progress(progress, cancel, "Tracking"))
+        labels = place_on_image(labels, "the labels", first, frames[0])
+        given = read_frame_labels(labels, frames, settings.reference_frame or 0)
+    whole, tracking_share = Progress(progress, cancel, "Tracking"), 1 if output is None else 0.6
+    work = partial(_tracked, frames, given, settings, whole.part(0, tracking_share))
     tracking = on_device_or_cpu(settings.device, work)
-    return replace(tracking, paths=paths_among({"cine": cine, "labels": labels}), seconds=time.perf_counter() - started)
+    tracking = replace(tracking, frame_interval=frame_interval, paths=paths, seconds=time.perf_counter() - started)
+    if output is not None:
+        set_aside = tracking.save(output, whole.part(tracking_share, 1, "Saving"))
+        tracking.notes.extend(set_aside)
+    return tracking
 
 
 def _tracked(
@@ -112,13 +125,14 @@ def _tracked(
     wall = Wall.of(labels.mask(myocardium), labels.grid) if labels and myocardium else None
     if wall:
         transforms = keeping_volume(transforms, wall, progress.part(0.9, 1), learnt=bool(predicted))
+    on_inputs = [*frames[0].notes, *(labels.notes if labels else ()), *scans[reference].notes]
     return Tracking(
         reference_to_frame=transforms,
         reference=frames[reference],
         labels=labels,
         myocardium=myocardium,
         settings=replace(settings, reference_frame=reference),
-        notes=list(dict.fromkeys([*notes, *frames[0].notes, *scans[reference].notes])),
+        notes=list(dict.fromkeys(notes + on_inputs)),
         warnings=warnings,
         segmented_frames=segmented,
     )

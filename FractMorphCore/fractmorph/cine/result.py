@@ -41,6 +41,8 @@ class Tracking:
     """Reasons to doubt the result, in sentences."""
     segmented_frames: list[Segmentation] = field(default_factory=list)
     """A model's own labels of every frame, if no labels were given."""
+    frame_interval: float = 1.0
+    """The time from one frame to the next, in seconds if the series states its unit."""
     paths: dict[str, Path] = field(default_factory=dict)
     seconds: float = 0.0
 

@@ -40,8 +40,8 @@ def find_myocardium(labels: Segmentation | None, choice: str | None) -> Segment 
 
 
 def find_cavity(labels: Segmentation, myocardium: Segment | None) -> Segment | None:
-    """The segment that fills most of what the myocardium encloses. With no myocardium, the only segment there is."""
-    others = [segment for segment in labels.segments if segment != myocardium]
+    """The segment that fills most of what the myocardium encloses. With no myocardium, the only one with voxels."""
+    others = [segment for segment in labels.segments if segment != myocardium and labels.mask(segment).any()]
     if myocardium is None:
         return others[0] if len(others) == 1 else None
     enclosed = enclosed_by(labels.mask(myocardium), labels.grid)

@@ -6,7 +6,9 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+import SimpleITK as sitk
 
 from .. import io
 from ..batch.run import expanded
@@ -54,7 +56,9 @@ def read_atlases(atlases: PathLike | Iterable[Any]) -> list[Member]:
 
 def read_scans(scans: PathLike | Iterable[io.ImageSource]) -> list[Member]:
     """From images, paths or patterns; or from one table with the column image, and perhaps id."""
-    sources: list[Any] = [scans] if isinstance(scans, str | os.PathLike) else list(scans)
+    # SimpleITK lets a single image be iterated, voxel by voxel.
+    is_several = isinstance(scans, Iterable) and not isinstance(scans, str | sitk.Image)
+    sources: list[Any] = list(cast(Iterable[Any], scans)) if is_several else [scans]
     if len(sources) == 1 and is_path(sources[0]) and Path(sources[0]).suffix.lower() in _TABLE_SUFFIXES:
         return _from_table(Path(sources[0]), ("image",))
     images = [image for source in sources for image in (expanded(Path(source)) if is_path(source) else [source])]

@@ -40,13 +40,19 @@ class Template:
     warnings: list[str]
     """Reasons to doubt the result, in sentences."""
 
-    def transform(self, scan_id: str) -> Transform:
+    def transform(self, scan_id: str | int) -> Transform:
         """The transform from the template, which is the fixed image, to a scan."""
-        return io.read_transform(self.folder / folder_name(scan_id) / TRANSFORM)
+        return io.read_transform(self._folder_of(scan_id) / TRANSFORM)
 
-    def log_jacobian(self, scan_id: str) -> Volume:
+    def log_jacobian(self, scan_id: str | int) -> Volume:
         """The natural logarithm of the volume that tissue has in a scan over the volume that it has in the template."""
-        return io.read_volume(self.folder / folder_name(scan_id) / LOG_JACOBIAN)
+        return io.read_volume(self._folder_of(scan_id) / LOG_JACOBIAN)
+
+    def _folder_of(self, scan_id: str | int) -> Path:
+        ids = [scan.id for scan in self.scans]
+        if str(scan_id) not in ids:
+            raise InputError(f"The template has no scan with the id {scan_id}. The ids are {', '.join(ids)}.")
+        return self.folder / folder_name(str(scan_id))
 
     def __repr__(self) -> str:
         return f"<Template of {len(self.scans)} scans, in {self.folder}>"

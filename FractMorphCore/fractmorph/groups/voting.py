@@ -17,6 +17,7 @@ from torch.nn import functional
 
 from ..spatial import Grid, LabelMap, Segment, Segmentation, Transform, Volume
 from ..spatial.filters import Filter
+from ..spatial.images import ImageT
 from ..spatial.sampling import index_grid, inside, map_vectors, sample
 from .intensities import normalised
 from .structures import Structures
@@ -68,6 +69,8 @@ class Ballot:
         grid = self._scan.grid
         motion = torch.from_numpy(scan_to_atlas.flattened(grid).vectors).movedim(-1, 0)
         places = self.structures.add(labels)
+        if not labels.grid.matches(image.grid):
+            labels = _with_background_around(labels)
         index = _indices(grid, motion, labels.grid)
         shares = {places[segment]: share for segment, share in _shares(labels, index).items()}
         votes = {place: torch.zeros([s.stop - s.start for s in box]) for place, (box, _) in shares.items()}
@@ -90,11 +93,15 @@ class Ballot:
         layers, agreement = [], torch.ones(grid.shape)
         for number in numbers:
             labels, winning = self._winners(number)
-            layers.append(Transform().warp(LabelMap(labels, grid, "the labels"), self._grid))
+            layers.append(self._on_own_grid(LabelMap(labels, grid, "the labels")))
             agreement = torch.minimum(agreement, winning / self._total.clamp(min=1e-30))
         segments = [replace(segment, layer=numbers.index(segment.layer)) for segment in segments]
         shares = Volume(agreement.clamp_(0, 1).numpy(), grid, "the agreement")
-        return Segmentation(tuple(layers), tuple(segments)), Transform().warp(shares, self._grid)
+        return Segmentation(tuple(layers), tuple(segments)), self._on_own_grid(shares)
+
+    def _on_own_grid(self, image: ImageT) -> ImageT:
+        """In the scan's order of voxels, and 2D if the scan is."""
+        return replace(Transform().warp(image, self._grid), grid=self._grid)
 
     def _winners(self, layer: int) -> tuple[np.ndarray, Tensor]:
         """The labels of one layer, and their votes. The background has all the votes that no structure has."""
@@ -134,6 +141,13 @@ class Ballot:
             mismatch = 1 - covariance.abs_() / ((self._variance + _NOISE**2) * (variance + _NOISE**2)).sqrt_()
         weight = mismatch.clamp_(min=0).add_(_LEAST_MISMATCH).pow_(-_SHARPNESS)
         return weight.mul_(known).mul_(_NEIGHBOUR_WEIGHT ** np.count_nonzero(shift))
+
+
+def _with_background_around(labels: Segmentation) -> Segmentation:
+    """Label maps are often cropped to their structures. Sampling repeats their outer voxels, which must be empty."""
+    grid = labels.grid.region((-1, -1, -1), np.add(labels.grid.shape, 2))
+    layers = tuple(replace(layer, array=np.pad(layer.array, 1), grid=grid) for layer in labels.layers)
+    return replace(labels, layers=layers)
 
 
 def _indices(grid: Grid, motion: Tensor, other: Grid) -> Tensor:

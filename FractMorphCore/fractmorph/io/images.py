@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..files import PathLike
 from ..limits import check_size
 from ..safe_writing import written_whole
-from ..spatial import Grid, Image, Stack, Volume
+from ..spatial import Grid, Image, Segmentation, Stack, Volume
 from ..spatial.grid import ROUNDING_DEGREES, affine_matrix, check_square
 from .dicom import is_dicom
 from .itk import failing_with, read_header, size_with_channels
@@ -61,7 +61,8 @@ def read_voxels(source: ImageSource, name: str, *, labels: bool = False, image_g
     if isinstance(source, Voxels):
         return source
     if isinstance(source, Image):
-        return Voxels(source.array[..., None], source.grid, source.name, list(source.notes))
+        is_unnamed = source.name == Image.name
+        return Voxels(source.array[..., None], source.grid, name if is_unnamed else source.name, list(source.notes))
     if isinstance(source, str | os.PathLike):
         voxels = _read_file(Path(source), labels, image_grid)
     elif isinstance(source, sitk.Image):
@@ -69,10 +70,9 @@ def read_voxels(source: ImageSource, name: str, *, labels: bool = False, image_g
     elif hasattr(source, "dataobj"):
         voxels = _from_nibabel(source, name)
     else:
-        raise InputError(
-            f"Give {name} as a path, or a SimpleITK or nibabel image, not as {type(source).__name__}. "
-            "An array becomes an image through fractmorph.io.from_array."
-        )
+        advice = " An array becomes an image through fractmorph.io.from_array." if hasattr(source, "shape") else ""
+        kind = type(source).__name__
+        raise InputError(f"Give {name} as a path, or a SimpleITK or nibabel image, not as {kind}.{advice}")
     if voxels.array.dtype.kind == "c":
         raise InputError(f"There are complex numbers in {voxels.name}. Save its magnitude.")
     return _squared(voxels)
@@ -157,18 +157,27 @@ def _from_sitk(image: sitk.Image, name: str) -> Voxels:
     channels = image.GetNumberOfComponentsPerPixel()
     check_size(size_with_channels(image.GetSize(), channels), name)
     header = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.startswith("Segment")}
-    grid, further = _grid_of(image, name), image.GetDimension() - 3
-    layers = np.moveaxis(sitk.GetArrayFromImage(image), range(further), range(-further, 0)).reshape(*grid.shape, -1)
-    interval = image.GetSpacing()[3] if further > 0 else 1.0
+    grid, time_axes = _grid_of(image, name), max(image.GetDimension() - 3, 0)
+    # SimpleITK's arrays have their frames first, and `Voxels` has them last.
+    frames_last = np.moveaxis(sitk.GetArrayFromImage(image), range(time_axes), range(-time_axes, 0))
+    layers = frames_last.reshape(*grid.shape, -1)
+    interval = image.GetSpacing()[3] if time_axes else 1.0
     return Voxels(layers, grid, name, header=header, has_channels=channels > 1, frame_interval=interval)
 
 
-def write_image(image: Image | Stack | sitk.Image, path: PathLike) -> None:
+def write_image(image: Image | Stack | Segmentation | sitk.Image, path: PathLike) -> None:
     """Write a `.nii.gz`, `.nii`, `.nrrd`, `.mha`, `.png` or `.tif` file, whole or not at all."""
     path, suffixes = Path(path), _WRITTEN_SUFFIXES + PICTURE_SUFFIXES
     suffix = next((suffix for suffix in suffixes if path.name.lower().endswith(suffix)), None)
     if suffix is None:
         raise InputError(f"Cannot write {path}. End the name of an image in one of {', '.join(suffixes)}.")
+    if isinstance(image, Segmentation) and len(image.layers) > 1:
+        raise InputError(
+            f"The segments of {image.name} overlap, so {path} must end in .seg.nrrd. "
+            "In Python, write it with write_segmentation."
+        )
+    if not isinstance(image, Image | Stack | Segmentation | sitk.Image):
+        raise InputError(f"Cannot write {type(image).__name__} as an image. For an array, see io.from_array.")
     image = image if isinstance(image, sitk.Image) else image.to_sitk()
     if suffix in PICTURE_SUFFIXES:
         image = as_picture(image, path)

@@ -14,7 +14,7 @@ import numpy as np
 from ..errors import InputError
 from ..files import PathLike
 from ..limits import MAX_SEGMENTS, MAX_VOXELS
-from ..spatial import Grid, LabelMap, Segment, Segmentation
+from ..spatial import Grid, Image, LabelMap, Segment, Segmentation
 from ..spatial.grid import apply_matrix
 from .images import Voxels, read_voxels, write_image
 from .markups import read_roi
@@ -33,9 +33,7 @@ def read_segmentation(source: LabelsSource, name: str = "the labels", image_grid
     """
     if isinstance(source, Segmentation):
         return source
-    if isinstance(source, str | os.PathLike) and str(source).lower().endswith(".nrrd") and Path(source).is_file():
-        _check_listed_count(Path(source))
-    voxels = read_voxels(source, name, labels=True, image_grid=image_grid)
+    voxels = read_label_voxels(source, name, image_grid)
     segments = _slicer_segments(voxels)
     voxels = _uncropped(voxels)
     arrays = np.moveaxis(voxels.array, -1, 0) if segments else [voxels.single()]
@@ -53,6 +51,13 @@ def read_segmentation(source: LabelsSource, name: str = "the labels", image_grid
     return segmentation
 
 
+def read_label_voxels(source: LabelsSource, name: str, image_grid: Grid | None) -> Voxels:
+    """The labels as they are stored, with all their layers or frames."""
+    if isinstance(source, str | os.PathLike) and str(source).lower().endswith(".nrrd") and Path(source).is_file():
+        _check_listed_count(Path(source))
+    return read_voxels(source, name, labels=True, image_grid=image_grid)
+
+
 def _check_count(labels: int, name: str) -> None:
     if labels > MAX_SEGMENTS:
         raise InputError(f"There are over {MAX_SEGMENTS:,} labels in {name}. Give a label map with fewer.")
@@ -66,6 +71,7 @@ def _check_listed_count(path: Path) -> None:
 def check_lie_on(labels: Segmentation, grid: Grid, image_name: str, *, may_be_empty: bool = False) -> None:
     """Raises `InputError` unless a labelled voxel touches an image's grid."""
     to_image, found = labels.grid.index_to(grid), False
+    # How far beyond the image's outer voxel centres a labelled voxel can lie and still overlap them.
     reach = 0.5 + 0.499 * np.abs(to_image[:3, :3]).sum(1)
     for layer in labels.layers:
         for k, plane in enumerate(layer.array):
@@ -84,7 +90,9 @@ def _uncropped(voxels: Voxels) -> Voxels:
     geometry = re.search(r"Reference image geometry\|(?:[^;|]+;){16}((?:-?\d+;){6})", parameters)
     if not geometry or len(offset) != 3:
         return voxels
-    first, last = np.array(geometry[1].split(";")[:6], int).reshape(3, 2)[::-1].T - np.array(offset[::-1], int)
+    # The header gives the first and the last index of the whole image along x, y and z.
+    extent_xyz = np.array(geometry[1].split(";")[:6], int).reshape(3, 2)
+    first, last = extent_xyz[::-1].T - np.array(offset[::-1], int)
     before, after = np.maximum(-first, 0), np.maximum(last + 1 - voxels.grid.shape, 0)
     grid = voxels.grid.region(-before, voxels.grid.shape + before + after)
     if grid.voxel_count * voxels.array.shape[3] > MAX_VOXELS:
@@ -109,19 +117,20 @@ def _slicer_segments(voxels: Voxels) -> tuple[Segment, ...]:
         fields.pop("Extent", None)
         # Slicer 4 gave every segment a layer of its own, and stored neither number.
         value, layer = fields.pop("LabelValue", "1"), fields.pop("Layer", str(number))
-        if not (value.isdecimal() and layer.isdecimal() and int(layer) < voxels.array.shape[3]):
+        is_whole_number = value.removeprefix("-").isdecimal()
+        if not (is_whole_number and layer.isdecimal() and int(layer) < voxels.array.shape[3]):
             raise InputError(f"The list of segments in {voxels.name} is damaged. Save it from Slicer again.")
         segments.append(Segment(int(value), int(layer), fields.pop("Name", None), fields))
     return tuple(segments)
 
 
-def write_segmentation(segmentation: Segmentation, path: PathLike) -> None:
+def write_segmentation(segmentation: Segmentation | Image, path: PathLike) -> None:
     """Write a label map, or a `.seg.nrrd`, which alone keeps names, colours and overlaps."""
-    lists_segments = str(path).lower().endswith(".seg.nrrd") or any(segment.name for segment in segmentation.segments)
-    if not str(path).lower().endswith(".nrrd") or (len(segmentation.layers) == 1 and not lists_segments):
-        if len(segmentation.layers) > 1:
-            raise InputError(f"The segments of {segmentation.name} overlap, so {path} must end in .seg.nrrd.")
-        write_image(segmentation.layers[0], path)
+    segmentation, file_name = read_segmentation(segmentation), str(path).lower()
+    lists_segments = file_name.endswith(".seg.nrrd") or any(segment.name for segment in segmentation.segments)
+    is_plain_label_map = len(segmentation.layers) == 1 and not lists_segments
+    if is_plain_label_map or not file_name.endswith(".nrrd"):
+        write_image(segmentation, path)
         return
     arrays = [layer.array for layer in segmentation.layers]
     image = segmentation.grid.sitk_image(np.stack(arrays, -1) if len(arrays) > 1 else arrays[0])
@@ -139,12 +148,12 @@ def read_mask(source: LabelsSource, name: str = "the mask", image_grid: Grid | N
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".json":
         return read_roi(Path(source)).mask(image_grid)
     if isinstance(source, Segmentation):
-        mask = replace(source.layers[0], array=np.any([layer.array for layer in source.layers], 0).view(np.uint8))
+        is_set = np.any([layer.array for layer in source.layers], 0)
+        mask = replace(source.layers[0], array=is_set.view(np.uint8))
     else:
         voxels = read_voxels(source, name, labels=True, image_grid=image_grid)
-        mask = LabelMap(
-            (np.abs(voxels.array) > 0).any(-1).view(np.uint8), voxels.grid, voxels.name, tuple(voxels.notes)
-        )
+        is_set = (np.abs(voxels.array) > 0).any(-1)
+        mask = LabelMap(is_set.view(np.uint8), voxels.grid, voxels.name, tuple(voxels.notes))
     if not mask.array.any():
         raise InputError(f"There is nothing in {mask.name}: every voxel is zero. Fill it, or leave the mask out.")
     return mask

@@ -139,7 +139,10 @@ class Stack:
         """An image of vectors for channels, and a 4D image for frames."""
         if self.has_channels:
             return _sitk_image(self.array, self.grid)
-        return sitk.JoinSeries([self.grid.sitk_image(layer.array) for layer in self.layers], 0, self.frame_interval)
+        # Frames from separate files may have different types of value, and ITK joins only those of one type.
+        common = np.result_type(*{layer.array.dtype for layer in self.layers})
+        frames = [self.grid.sitk_image(np.asarray(layer.array, common)) for layer in self.layers]
+        return sitk.JoinSeries(frames, 0, self.frame_interval)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.stack([np.asarray(layer, dtype) for layer in self.layers], -1 if self.has_channels else 0)
