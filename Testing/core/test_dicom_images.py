@@ -264,7 +264,7 @@ def test_a_real_fmri_series_keeps_its_repetition_time(data):
 @pytest.mark.parametrize(("rows", "message"), [(11, "too small for its 150,000 frames"), (600, "13 × 600 × 150000")])
 def test_a_file_that_claims_too_many_frames_is_refused_before_they_are_placed(tmp_path, monkeypatch, rows, message):
     path = write_dose(tmp_path / "RD.dcm", GRID, SCAN.array / 99, NumberOfFrames=150_000, Rows=rows)
-    monkeypatch.setattr("fractmorph.io.dicom.stacks.Stack.of", lambda *_: pytest.fail("The frames were placed."))
+    monkeypatch.setattr("fractmorph.io.dicom.stacks.SliceStack.of", lambda *_: pytest.fail("The frames were placed."))
     with pytest.raises(InputError, match=message):
         io.read_volume(path)
 

@@ -199,6 +199,7 @@ def test_a_slicer_roi_is_a_mask(tmp_path):
         ("a.fcsv", "# CoordinateSystem = LPS\nid,1.5,-2,3,0,0,0,1,1,1,0,apex,,\n"),
         ("a.fcsv", "# CoordinateSystem = LPS\r\nid,1.5,-2,3,0,0,0,1,1,1,0,apex,,\r\n  \r\n"),
         ("a.csv", "Point,l,p,s\napex,1.5,-2,3\nTotal,1.5,-2,3\nMean:,1.5,-2,3\n"),
+        ("a.csv", "Point,l,p,s,quality\napex,1.5,-2,3,average\nTotal,,,3,\n"),
         ("a.txt", "point\n1\n1.5 -2 3\n"),
     ],
 )
@@ -224,7 +225,6 @@ def test_landmarks_in_voxels_need_their_image(tmp_path):
         ("l,p,s\n1,2,3\n1,,3\n", "Line 3"),
         ("l,p,s\n", "at least one"),
         ("l,p,s\n1,nan,3\n", "Line 2"),
-        ("name,l,p,s\na,1,2,3\nTotal,7,8,9\n", "Line 3 .* called 'total'"),
     ],
 )
 def test_unclear_landmarks_are_refused_with_the_cause(tmp_path, text, message):

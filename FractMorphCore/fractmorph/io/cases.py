@@ -72,13 +72,10 @@ def read_case_rows(
             raise InputError(f"{table} has a column {column}, which the atlas would replace. Give one or the other.")
         if column not in _PATH_COLUMNS and (meant := difflib.get_close_matches(column, _PATH_COLUMNS, 1, 0.88)):
             raise InputError(f"{table} has a column {column}, which would not be used. Call it {meant[0]}.")
-    given = {
-        f"Line {line} of {table}": (
-            row["id"],
-            {column: table.parent / row[column].replace("\\", "/") for column in columns if row.get(column)},
-        )
-        for line, row in rows.items()
-    }
+    given = {}
+    for line, row in rows.items():
+        paths = {column: table.parent / row[column].replace("\\", "/") for column in columns if row.get(column)}
+        given[f"Line {line} of {table}"] = row["id"], paths
     return _checked(given, atlas)
 
 
@@ -94,11 +91,12 @@ def atlas_cases(scans: Iterable[PathLike], atlas: Mapping[str, Path]) -> list[Ca
 def ids_of(paths: Sequence[Path]) -> list[str]:
     """Each file's name without its suffix, after the names of any folders that tell it from the others."""
     levels = zip(*(path.parent.parts for path in paths), strict=False)
-    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
+    shared_levels = list(itertools.takewhile(lambda names: len(set(names)) == 1, levels))
     ids = []
     for path in paths:
-        name = path.name if path.is_dir() else Path(path.stem if path.suffix.lower() == ".gz" else path.name).stem
-        ids.append("_".join([*path.parent.parts[shared:], name]))
+        uncompressed = Path(path.stem) if path.suffix.lower() == ".gz" else path
+        name = path.name if path.is_dir() else uncompressed.stem
+        ids.append("_".join([*path.parent.parts[len(shared_levels) :], name]))
     return ids
 
 
@@ -125,7 +123,8 @@ def _checked(given: dict[str, tuple[str, dict[str, Path]]], atlas: Mapping[str, 
 def _case(where: str, name: str, own: dict[str, Path], atlas: Mapping[str, Path]) -> Case | BadRow:
     unscored = [f"fixed_{kind}" for kind in _PAIRED if f"moving_{kind}" not in own]
     paths = own | {column: path for column, path in atlas.items() if column not in unscored}
-    if empty := ["id"] * (not name) + [column for column in ("fixed", "moving") if column not in paths]:
+    required = {"id": name, "fixed": paths.get("fixed"), "moving": paths.get("moving")}
+    if empty := [column for column, cell in required.items() if not cell]:
         return BadRow(name, f"{where} has nothing under {' or '.join(empty)}.")
     if "fixed_labels" in paths and "moving_labels" not in paths:
         return BadRow(name, f"{where} has labels for one scan only, the fixed one. Give the moving labels too.")

@@ -26,7 +26,7 @@ LandmarksSource = Any
 LANDMARK_SUFFIXES = (".json", ".fcsv", ".csv", ".tsv", ".txt")
 
 _LABEL_COLUMNS = ("label", "name", "landmark", "point", "id")
-_TOTALS, _MEANS = {"total", "totals", "grand total", "sum"}, {"mean", "average"}
+_SUMMARY_WORDS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 def read_landmarks(source: LandmarksSource, name: str = "the landmarks", grid: Grid | None = None) -> Landmarks:
@@ -94,34 +94,29 @@ def _read_csv(path: Path) -> Landmarks:
     frame = next((frame for frame in ("lps", "ras") if set(frame) <= set(columns)), None)
     if frame is None:
         raise InputError(f"The columns x, y, z of {path} could be LPS or RAS. Name them l, p, s or r, a, s.")
+    while len(rows) > 1 and _is_summary(rows[next(reversed(rows))]):
+        rows.popitem()
     points = _coordinates(path, {line: _placed_cells(row, frame) for line, row in rows.items()})
-    count = _count_above_totals(path, rows, points)
-    labels = [next(filter(None, map(row.get, _LABEL_COLUMNS)), "") for row in rows.values()]
-    points = apply_matrix(LPS_TO_RAS, points) if frame == "ras" else points
-    return Landmarks.of_list(points[:count], labels[:count], str(path))
+    if frame == "ras":
+        points = apply_matrix(LPS_TO_RAS, points)
+    labels = [_label_of(row) for row in rows.values()]
+    return Landmarks.of_list(points, labels, str(path))
+
+
+def _is_summary(row: dict[str, str]) -> bool:
+    """Whether it is a spreadsheet's total or mean of the rows above it, which is so named at its start."""
+    first_cell = next(filter(None, row.values()), "")
+    return first_cell.lower().rstrip(":") in _SUMMARY_WORDS
+
+
+def _label_of(row: dict[str, str]) -> str:
+    return next((row[column] for column in _LABEL_COLUMNS if row.get(column)), "")
 
 
 def _placed_cells(row: dict[str, str], frame: str) -> list[str] | None:
     """Slicer's tables mark an unplaced point with 0 under `defined`, and people leave its coordinates empty."""
     cells = [row[axis] for axis in frame]
     return cells if any(cells) and row.get("defined", "").lower() not in ("0", "false") else None
-
-
-def _count_above_totals(path: Path, rows: dict[int, dict[str, str]], points: np.ndarray) -> int:
-    """A spreadsheet's last rows may be the total or the mean of the points above them."""
-    last = []
-    for line, row in reversed(list(rows.items())[1:]):
-        if not (words := {cell.lower().rstrip(":") for cell in row.values()} & (_TOTALS | _MEANS)):
-            break
-        last.append((line, words.pop()))
-    count = len(rows) - len(last)
-    for (line, word), numbers in zip(last, points[::-1], strict=False):
-        # Sums are of the exact numbers, and the table may show them rounded.
-        if not np.allclose(
-            numbers, (np.nanmean if word in _MEANS else np.nansum)(points[:count], 0), rtol=0, atol=0.05 * (count + 1)
-        ):
-            raise InputError(f"Line {line} of {path} is called '{word}'. Remove it, or rename it if it is a point.")
-    return count
 
 
 def _read_fcsv(path: Path) -> Landmarks:
@@ -146,11 +141,14 @@ def _is_placed(row: list[str]) -> bool:
 
 
 def _read_elastix(path: Path, grid: Grid | None) -> Landmarks:
-    lines = [(n, line.split()) for n, line in enumerate(read_rows_text(path).lower().splitlines(), 1) if line.strip()]
-    if len(lines) < 2 or lines[0][1] not in (["index"], ["point"]) or lines[1][1] != [str(len(lines) - 2)]:
+    lines = read_rows_text(path).lower().splitlines()
+    rows = [(number, line.split()) for number, line in enumerate(lines, 1) if line.strip()]
+    heading, coordinates = [words for _, words in rows[:2]], dict(rows[2:])
+    count = [str(len(coordinates))]
+    if heading not in ([["index"], count], [["point"], count]):
         raise InputError(f"{path} should begin with 'point' or 'index' and the number of points, as in elastix.")
-    points = _coordinates(path, dict(lines[2:]))
-    if lines[0][1] == ["index"]:
+    points = _coordinates(path, coordinates)
+    if heading[0] == ["index"]:
         if grid is None:
             raise InputError(f"{path} holds voxel indices, which need their image. Give points in mm instead.")
         points = apply_matrix(grid.index_to_world, points[:, ::-1])

@@ -23,6 +23,8 @@ from ..spatial.grid import ROUNDING_DEGREES, check_square
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _SECONDS_PER_UNIT = {"msec": 1e-3, "usec": 1e-6}
 _SCANNER_FRAME, _VECTOR_INTENT = 1, 1007
+# One header field holds both the unit of length and the unit of time.
+_LENGTH_BITS, _TIME_BITS = 0b000111, 0b111000
 
 
 @contextmanager
@@ -62,8 +64,12 @@ def frame_interval(image: Any) -> float:
     """In seconds; 1 if the header does not say."""
     if not (isinstance(image.header, nibabel.Nifti1Header) and 0 < image.header["pixdim"][4] < np.inf):
         return 1.0
-    unit = nibabel.nifti1.unit_codes.label.get(int(image.header["xyzt_units"]) & 0b111000)
-    return float(image.header["pixdim"][4]) * _SECONDS_PER_UNIT.get(unit, 1.0)
+    return float(image.header["pixdim"][4]) * _SECONDS_PER_UNIT.get(_unit(image.header, _TIME_BITS), 1.0)
+
+
+def _unit(header: Any, bits: int) -> str:
+    """nibabel's own `get_xyzt_units` raises an error for a code that the standard does not know."""
+    return nibabel.nifti1.unit_codes.label.get(int(header["xyzt_units"]) & bits, "unknown")
 
 
 def _spatial_shape(image: Any) -> tuple[int, ...]:
@@ -90,9 +96,10 @@ def grid_of(image: Any, name: str) -> tuple[Grid, list[str]]:
         raise InputError(f"There is no affine in {name}, so its voxel size is unknown.")
     matrix, notes = LPS_TO_RAS @ image.affine, []
     if isinstance(image.header, nibabel.Nifti1Header):
-        qform, (sform, sform_code) = image.header.get_qform(coded=True)[0], image.header.get_sform(coded=True)
+        qform, _ = image.header.get_qform(coded=True)
+        sform, sform_code = image.header.get_sform(coded=True)
         if qform is not None and sform is not None and not np.allclose(qform, sform, atol=1e-3):
-            _skew_degrees(sform, name)
+            _checked_shear_degrees(sform, name)
             used = "sform" if sform_code == _SCANNER_FRAME else "qform"
             matrix = LPS_TO_RAS @ (sform if used == "sform" else qform)
             notes.append(f"The qform and sform of {name} disagree. The {used} was used, as in Slicer.")
@@ -107,10 +114,10 @@ def grid_of(image: Any, name: str) -> tuple[Grid, list[str]]:
 
 
 def _mm_per_unit(header: Any) -> float:
-    return _MM_PER_UNIT.get(nibabel.nifti1.unit_codes.label.get(int(header["xyzt_units"]) % 8), 1.0)
+    return _MM_PER_UNIT.get(_unit(header, _LENGTH_BITS), 1.0)
 
 
-def _skew_degrees(sform: np.ndarray, name: str) -> float:
+def _checked_shear_degrees(sform: np.ndarray, name: str) -> float:
     usable = np.isfinite(sform).all() and np.linalg.det(sform) != 0
     return check_square(Grid((1, 1, 1), sform), name) if usable else 0
 
@@ -125,7 +132,7 @@ def header_notes(image: Any, grid: Grid, name: str) -> list[str]:
     stated = {kind: matrix for kind, matrix in forms.items() if matrix is not None}
     if not stated:
         return [f"{name} states no orientation. Its voxel sizes alone were used, as in Slicer."]
-    if "sform" in stated and _skew_degrees(stated["sform"], name) > ROUNDING_DEGREES:
+    if "sform" in stated and _checked_shear_degrees(stated["sform"], name) > ROUNDING_DEGREES:
         return [f"The sform of {name} has a trace of shear. The qform was used, as in Slicer."]
     agreeing = [
         kind for kind, matrix in stated.items() if np.allclose(matrix[:3], used, rtol=0, atol=1e-4 * used.std())

@@ -47,7 +47,7 @@ def read_table(path: Path, *choices: Sequence[str]) -> dict[int, dict[str, str]]
             for _, cells in zip(range(_LINES_ABOVE_HEADER), lines, strict=False):
                 header = ["_".join(cell.lower().replace("-", " ").split()) for cell in cells]
                 if any(set(columns) <= set(header) for columns in choices):
-                    rows = [(lines.line_num, [_as_meant(cell) for cell in row]) for row in lines]
+                    rows = [(lines.line_num, [_unescape_formula(cell) for cell in row]) for row in lines]
                     return {line: _by_column(path, line, header, row) for line, row in rows if any(row)}
         except csv.Error as error:
             raise InputError(f"Line {lines.line_num} of {path} cannot be read as CSV: {error}.") from error
@@ -74,13 +74,13 @@ def read_number(cell: str) -> float:
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe; None is an empty cell."""
     with written_whole(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([header, *([_inert(cell) for cell in row] for row in rows)])
+        csv.writer(file).writerows([header, *([_escape_formula(cell) for cell in row] for row in rows)])
 
 
-def _inert(cell: object) -> object:
+def _escape_formula(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip("'").startswith(_FORMULA_STARTS) else cell
 
 
-def _as_meant(cell: str) -> str:
-    """Without the apostrophe that `_inert` adds."""
+def _unescape_formula(cell: str) -> str:
+    """Without the apostrophe that `_escape_formula` adds."""
     return (cell.removeprefix("'") if cell.lstrip("'").startswith(_FORMULA_STARTS) else cell).strip()

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
+from ..spatial import Grid
 from ..spatial.grid import affine_matrix
 from .voxels import Voxels
 
@@ -42,20 +43,17 @@ def in_millimetres(voxels: Voxels, path: Path) -> Voxels:
     """Voxels as ITK has read them from a file, with their grid converted from any other unit that the file states."""
     grid, units = voxels.grid, _header_units(path)
     if path.suffix.lower() in (".tif", ".tiff"):
-        try:
-            sizes, units = _tiff_sizes(path) or (grid.spacing_mm[::-1].tolist(), [])
-            steps = grid.directions * [*sizes[: grid.dimension], 1][2::-1]
-            grid = replace(grid, index_to_world=affine_matrix(steps, grid.index_to_world[:3, 3]))
-        except ValueError as error:
-            raise InputError(f"The header of {path} gives its voxels no size. Export it again.") from error
-    # A single unit serves every axis. A 2D image stays one slice of 1 mm.
-    stated = [_mm_per_unit(unit, path) for unit in (units + units[-1:] * 2)[: grid.dimension]]
-    scales = [*stated, 1, 1, 1][:3]
+        grid, units = _tiff_grid(grid, path)
+    # The last unit that is stated serves the remaining axes. A 2D image stays one slice of 1 mm.
+    scales = [1.0, 1.0, 1.0]
+    for axis in range(grid.dimension if units else 0):
+        scales[axis] = _mm_per_unit(units[min(axis, len(units) - 1)], path)
     converted = replace(grid, index_to_world=np.diag([*scales, 1]) @ grid.index_to_world)
     if converted.matches(voxels.grid):
         return voxels
     sizes_mm = " × ".join(f"{size:.4g}" for size in converted.spacing_mm[::-1][: grid.dimension])
-    note = f"{path} gives its sizes in {' and '.join(dict.fromkeys(units[:3]))}. Its voxels were read as {sizes_mm} mm."
+    stated = " and ".join(dict.fromkeys(units[:3]))
+    note = f"{path} gives its sizes in {stated}. Its voxels were read as {sizes_mm} mm."
     return replace(voxels, grid=converted, notes=[*voxels.notes, note], mm_per_unit=tuple(scales))
 
 
@@ -109,13 +107,26 @@ def _metaimage_units(path: Path) -> list[str]:
     return []
 
 
+def _tiff_grid(grid: Grid, path: Path) -> tuple[Grid, list[str]]:
+    """With the voxel sizes of a TIFF's description in place of those that ITK read, and their units."""
+    try:
+        sizes_xyz, units = _tiff_sizes(path) or (grid.spacing_mm[::-1].tolist(), [])
+        if grid.dimension == 2:
+            sizes_xyz[2] = 1
+        matrix = affine_matrix(grid.directions * sizes_xyz[::-1], grid.index_to_world[:3, 3])
+        return replace(grid, index_to_world=matrix), units
+    except ValueError as error:
+        raise InputError(f"The header of {path} gives its voxels no size. Export it again.") from error
+
+
 def _tiff_sizes(path: Path) -> tuple[list[float], list[str]] | None:
     """The voxel sizes along x, y and z that OME or ImageJ has written in a TIFF's description, and their units."""
     from PIL import TiffImagePlugin
 
     with path.open("rb") as file:
         start = file.read(8)
-        tags = TiffImagePlugin.ImageFileDirectory_v2(start + file.read(8) if start[2:3] == b"+" else start)
+        is_big_tiff = start[2:3] == b"+"
+        tags = TiffImagePlugin.ImageFileDirectory_v2(start + file.read(8) if is_big_tiff else start)
         file.seek(tags.next)
         tags.load(file)
         resolutions = [float(tags.get(tag) or 1) for tag in _TIFF_RESOLUTIONS]

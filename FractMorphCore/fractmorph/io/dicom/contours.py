@@ -17,7 +17,7 @@ from ..voxels import Voxels
 from .headers import Header, numbers, text
 from .polygons import filled_with_holes, normal_of
 from .stacks import gaps_to_hold
-from .structures import MARGIN_MM, Canvas, Structure, canvas_of_images, check_count, check_frame_of_reference, layered
+from .structures import MARGIN_MM, Canvas, Structure, as_layers, canvas_of_images, check_count, check_frame_of_reference
 
 _SAME_PLANE_MM = 0.05
 _THICKEST_SLICE_MM = 12
@@ -62,7 +62,7 @@ def read_structure_set(header: Header, name: str, image_grid: Grid | None = None
         for number, title in regions.items()
         if number not in flat
     ]
-    return layered(structures, canvas, name, notes)
+    return as_layers(structures, canvas, name, notes)
 
 
 def _closed(contour: Dataset) -> _Contour | None:
@@ -140,8 +140,9 @@ def _distinct(values: np.ndarray, tolerance: float) -> np.ndarray:
 def _with_empty_slices(levels: np.ndarray, grid: Grid) -> np.ndarray:
     """With a slice past each end of every run of contours, so that a contour is as thick as the gaps around it."""
     gaps = np.diff(levels)
-    beside = np.maximum(np.append(gaps[1:], 0), np.append(0, gaps[:-1])) if len(gaps) > 1 else gaps
-    is_break = (gaps > 1.5 * beside) | (gaps > max(1.5, _THICKEST_SLICE_MM / grid.spacing_mm[0]))
+    gap_above, gap_below = np.append(gaps[1:], 0), np.append(0, gaps[:-1])
+    wider_neighbour = np.maximum(gap_above, gap_below) if len(gaps) > 1 else gaps
+    is_break = (gaps > 1.5 * wider_neighbour) | (gaps > max(1.5, _THICKEST_SLICE_MM / grid.spacing_mm[0]))
     usual = np.median(gaps[~is_break]) if not is_break.all() else 1.0
     slices = []
     for run in np.split(levels, np.flatnonzero(is_break) + 1):
@@ -169,4 +170,5 @@ def _own_grid(outlines: list[np.ndarray], name: str) -> Grid:
     shape = (np.rint((high - low) / spacing) + 1 + 2 * margin).astype(int)
     check_size(shape[::-1], name)
     # Half a pixel aside, so that no outermost edge of a contour runs through the centres of pixels.
-    return Grid(tuple(shape), affine_matrix(axes * spacing, axes @ (low - (margin - (0, 0.5, 0.5)) * spacing)))
+    first_voxel = low - (margin - (0, 0.5, 0.5)) * spacing
+    return Grid(tuple(shape), affine_matrix(axes * spacing, axes @ first_voxel))

@@ -34,15 +34,15 @@ def pixels_of(headers: Sequence[Header]) -> Iterator[np.ndarray]:
     for key, alike in itertools.groupby(headers, _batch_key):
         while batch := list(itertools.islice(alike, _SLICES_DECODED_AT_ONCE if key else 1)):
             with undamaged(batch[0].path.parent if len(batch) > 1 else batch[0].path):
-                parts = np.split(_stored(batch), len(batch)) if key else [_stored(batch)]
-                looked_up = [_looked_up(stored, header) for stored, header in zip(parts, batch, strict=True)]
+                parts = np.split(_stored_values(batch), len(batch)) if key else [_stored_values(batch)]
+                looked_up = [_through_lookup_table(stored, header) for stored, header in zip(parts, batch, strict=True)]
             yield from looked_up
 
 
 def frame_reader(header: Header) -> Callable[[int], np.ndarray]:
     """A function from a frame's index to its stored values. A segmentation's bits are unpacked a frame at a time."""
     if header.get("BitsAllocated") != 1 or header.syntax.is_encapsulated:
-        return _stored([header]).__getitem__
+        return _stored_values([header]).__getitem__
     rows, columns = header.get("Rows"), header.get("Columns")
     packed, size = np.frombuffer(header.dataset.PixelData, np.uint8), rows * columns
 
@@ -62,17 +62,17 @@ def _batch_key(header: Header) -> tuple | None:
     return header.syntax, *map(header.get, _ENCODING)
 
 
-def _stored(batch: list[Header]) -> np.ndarray:
+def _stored_values(batch: list[Header]) -> np.ndarray:
     header = batch[0]
     if header.syntax in _PLAIN_SYNTAXES and "PixelData" in header and header.get("BitsAllocated") in (8, 16, 32):
-        stored = pixel_array(header.dataset) if is_colour(header) else _plain(header)
+        stored = pixel_array(header.dataset) if is_colour(header) else _uncompressed_values(header)
     else:
         stored = _decompressed(batch) if header.syntax.is_encapsulated else pixel_array(header.dataset)
     shape = (sum(map(frame_count, batch)), header.get("Rows"), header.get("Columns"))
     return stored.reshape((*shape, 3) if header.get("SamplesPerPixel") == 3 else shape)
 
 
-def _plain(header: Header) -> np.ndarray:
+def _uncompressed_values(header: Header) -> np.ndarray:
     """Straight from the file, which is several times as quick as through a `Dataset`."""
     element, bits = header.element("PixelData"), header.get("BitsAllocated")
     kind = f"<{'i' if header.get('PixelRepresentation') else 'u'}{bits // 8}"
@@ -88,7 +88,7 @@ def _plain(header: Header) -> np.ndarray:
     return stored
 
 
-def _looked_up(stored: np.ndarray, header: Header) -> np.ndarray:
+def _through_lookup_table(stored: np.ndarray, header: Header) -> np.ndarray:
     if header.get("PhotometricInterpretation") == "PALETTE COLOR":
         colours = apply_color_lut(stored, header.dataset)[..., :3]
         return (colours >> 8 * (colours.itemsize - 1)).astype(np.uint8)

@@ -30,7 +30,8 @@ def read_dicom(path: Path, *, labels: bool = False, image_grid: Grid | None = No
         if series.kind == SEGMENTATION:
             return read_seg(series.first, str(path), image_grid)
         voxels = read_scan(series, path)
-    if labels and path.is_dir() and len(np.unique(voxels.array[len(voxels.array) // 2])) > _MOST_LABELS_IN_A_SLICE:
+    middle_slice = voxels.array[len(voxels.array) // 2]
+    if labels and path.is_dir() and len(np.unique(middle_slice)) > _MOST_LABELS_IN_A_SLICE:
         raise InputError(f"The folder {path} holds no readable structure set or segmentation. Give the labels' file.")
     return voxels
 

@@ -14,7 +14,7 @@ from ..voxels import Voxels
 from .frames import Frame, frame_count, is_dose
 from .headers import Header, text
 from .pixels import is_colour, pixels_of
-from .stacks import Stack
+from .stacks import SliceStack
 from .study import IMAGE, Series, choices, series_at, series_in
 from .timing import frame_interval
 
@@ -58,7 +58,7 @@ def read_frames(path: Path) -> Voxels:
     return _voxels(stack, notes)
 
 
-def _notes_on_merging(stack: Stack, scans: list[Series], folder: Path) -> list[str]:
+def _notes_on_merging(stack: SliceStack, scans: list[Series], folder: Path) -> list[str]:
     """Series can share a place if each is one time point, as in a 4D CT. Else they are scans that do not belong."""
     notes = []
     for place in stack.places:
@@ -70,16 +70,16 @@ def _notes_on_merging(stack: Stack, scans: list[Series], folder: Path) -> list[s
     return notes
 
 
-def _mixes_contrasts(stack: Stack) -> bool:
+def _mixes_contrasts(stack: SliceStack) -> bool:
     """Whether it has several contrasts and also several times, so that its layers are no single sequence."""
     place = stack.places[0]
     return 1 < len({frame.contrast for frame in place}) < len(place)
 
 
-def _stack(frames: list[Frame], name: str) -> Stack:
+def _stack(frames: list[Frame], name: str) -> SliceStack:
     """With the same echoes and time points, in order, at every place."""
     _check_header(frames, name)
-    stack = Stack.of(frames, name)
+    stack = SliceStack.of(frames, name)
     stack = replace(stack, places=[_in_order(place, name) for place in stack.places])
     counts = sorted({len(place) for place in stack.places})
     if len(counts) > 1:
@@ -122,7 +122,7 @@ def _in_order(place: list[Frame], name: str) -> list[Frame]:
     return [by_order[order] for order in sorted(by_order)]
 
 
-def _voxels(stack: Stack, notes: list[str]) -> Voxels:
+def _voxels(stack: SliceStack, notes: list[str]) -> Voxels:
     first, layers = stack.first, len(stack.places[0])
     # The grid has checked the size of a single layer.
     check_size((*stack.grid.shape[::-1], layers), stack.name)
@@ -149,7 +149,7 @@ def _voxels(stack: Stack, notes: list[str]) -> Voxels:
     )
 
 
-def _values(stack: Stack, has_channels: bool) -> np.ndarray:
+def _values(stack: SliceStack, has_channels: bool) -> np.ndarray:
     """(slices, rows, columns, layers) in real units. Each frame can have a slope of its own."""
     by_file: dict[Header, list[tuple[Frame, int, int]]] = defaultdict(list)
     for k, place in enumerate(stack.places):

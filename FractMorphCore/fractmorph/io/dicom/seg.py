@@ -17,8 +17,8 @@ from ..voxels import Voxels
 from .frames import Frame, frames_of
 from .headers import Header, number, numbers, text
 from .pixels import frame_reader
-from .stacks import Stack
-from .structures import MARGIN_MM, Canvas, Structure, canvas_of_images, check_count, check_frame_of_reference, layered
+from .stacks import SliceStack
+from .structures import MARGIN_MM, Canvas, Structure, as_layers, canvas_of_images, check_count, check_frame_of_reference
 
 
 def read_seg(header: Header, name: str, image_grid: Grid | None = None) -> Voxels:
@@ -58,17 +58,17 @@ def read_seg(header: Header, name: str, image_grid: Grid | None = None) -> Voxel
     notes = []
     if kind == "FRACTIONAL":
         notes.append(f"The segments of {name} are fractions. Voxels of at least one half count.")
-    return layered(structures, canvas, name, notes)
+    return as_layers(structures, canvas, name, notes)
 
 
-def _stack(frames: list[Frame], name: str) -> Stack:
-    stack = Stack.of(frames, name)
+def _stack(frames: list[Frame], name: str) -> SliceStack:
+    stack = SliceStack.of(frames, name)
     if not stack.frames_coincide():
         raise InputError(f"The frames of {name} are tiles that lie side by side. Convert it in Slicer.")
     return stack
 
 
-def _canvas(stack: Stack) -> Canvas:
+def _canvas(stack: SliceStack) -> Canvas:
     header = stack.first.header
     series_uids = {series.get("SeriesInstanceUID") for series in header.get("ReferencedSeriesSequence") or []}
     images = canvas_of_images(header.path, series_uids - {None})
@@ -82,7 +82,7 @@ def _canvas(stack: Stack) -> Canvas:
     return _own_canvas(stack)
 
 
-def _own_canvas(stack: Stack) -> Canvas:
+def _own_canvas(stack: SliceStack) -> Canvas:
     """Empty frames are left out of the file, so the gaps between those in it are multiples of the true one."""
     heights_mm, stated_mm = stack.heights_mm, stack.first.slice_mm
     gaps_mm = np.diff(heights_mm)

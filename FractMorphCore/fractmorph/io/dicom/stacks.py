@@ -23,14 +23,14 @@ _MOST_SUBDIVISIONS, _MOST_SUBDIVIDED_VOXELS = 10, 2**26
 
 
 @dataclass(eq=False)
-class Stack:
+class SliceStack:
     """`places` has one list for each slice, in order along the normal. Each holds its echoes and time points."""
 
     places: list[list[Frame]]
     name: str
 
     @classmethod
-    def of(cls, frames: Sequence[Frame], name: str) -> Stack:
+    def of(cls, frames: Sequence[Frame], name: str) -> SliceStack:
         first = frames[0]
         if not all(frame.stacks_with(first) for frame in frames):
             raise InputError(f"There are slices in several orientations or sizes in {name}. Export one stack only.")
@@ -67,7 +67,7 @@ class Stack:
 
     @cached_property
     def is_even(self) -> bool:
-        return len(self.places) < 3 or _fit(self.heights_mm, len(self.places) - 1)
+        return len(self.places) < 3 or _lie_on_even_planes(self.heights_mm, len(self.places) - 1)
 
     def frames_coincide(self) -> bool:
         """Whether the frames of each place lie on one another, rather than side by side in its plane."""
@@ -134,7 +134,7 @@ class Stack:
         return shifted
 
 
-def _fit(heights_mm: np.ndarray, gaps: int) -> bool:
+def _lie_on_even_planes(heights_mm: np.ndarray, gaps: int) -> bool:
     """Whether each height lies on a plane of its own when their span is divided into equal gaps."""
     step_mm = heights_mm[-1] / gaps
     planes = np.rint(heights_mm / step_mm)
@@ -151,6 +151,6 @@ def gaps_to_hold(heights_mm: np.ndarray, pixels: int) -> int:
         gaps = int(np.rint(gaps_mm * parts / step_mm).sum())
         if parts > 1 and gaps * pixels > _MOST_SUBDIVIDED_VOXELS:
             break
-        if _fit(heights_mm, gaps):
+        if _lie_on_even_planes(heights_mm, gaps):
             return gaps
     return round(heights_mm[-1] / step_mm)

@@ -15,7 +15,7 @@ from ...errors import InputError
 from ...spatial import Grid
 from ...spatial.grid import apply_matrix
 from ..voxels import Voxels
-from .stacks import Stack
+from .stacks import SliceStack
 from .study import images_near
 
 MARGIN_MM = 40
@@ -61,7 +61,7 @@ def canvas_of_images(file: Path, series_uids: set[str]) -> Canvas | None:
     """Of the images that a file was drawn on, if they lie near it."""
     with suppress(InputError):
         if series := images_near(file, series_uids):
-            stack = Stack.of(series.all_frames(), str(file))
+            stack = SliceStack.of(series.all_frames(), str(file))
             return Canvas(stack.grid, stack.heights_mm / stack.grid.spacing_mm[0])
     return None
 
@@ -96,7 +96,7 @@ def _first_free_layer(layers: list[np.ndarray], pieces: list[tuple[int, np.ndarr
     return len(layers)
 
 
-def layered(structures: Sequence[Structure], canvas: Canvas, name: str, notes: list[str]) -> Voxels:
+def as_layers(structures: Sequence[Structure], canvas: Canvas, name: str, notes: list[str]) -> Voxels:
     """As the voxels of a `.seg.nrrd`: each structure is in the first layer where it overlaps no other."""
     values = [structure.number for structure in structures]
     if min(values) < 1 or len(set(values)) < len(values):

@@ -59,10 +59,13 @@ class Series:
     @property
     def title(self) -> str:
         words = [text(self.first.get("Modality"))]
-        words += [f"series {stated}"] if (stated := text(self.first.get("SeriesNumber"))) else []
+        if series_number := text(self.first.get("SeriesNumber")):
+            words.append(f"series {series_number}")
         words += [f"'{text(self.first.get(keyword))}'" for keyword in _DESCRIPTIONS if self.first.get(keyword)]
-        count = f", {self.image_count} image{'s' * (self.image_count > 1)}" if self.kind == IMAGE else ""
-        return " ".join(filter(None, words)) + count
+        title = " ".join(filter(None, words))
+        if self.kind != IMAGE:
+            return title
+        return f"{title}, {self.image_count} {'images' if self.image_count > 1 else 'image'}"
 
 
 def series_at(path: Path, *, labels: bool = False) -> Series:
@@ -94,7 +97,9 @@ def _candidates(found: list[Series], labels: bool, *, strict: bool = False) -> l
     doses = [series for series in found if series.kind == DOSE]
     if labels and (segmentations or strict):
         return segmentations
-    return volumes or scans or ([] if strict else doses or images or segmentations)
+    if strict:
+        return volumes or scans
+    return volumes or scans or doses or images or segmentations
 
 
 def choices(candidates: Sequence[Series], folder: Path) -> str:
@@ -180,8 +185,10 @@ def _grouped(headers: list[Header], damaged: list[Path], folder: Path) -> list[S
 
 def images_near(file: Path, series_uids: set[str]) -> Series | None:
     """The image series that a structure set or segmentation names, if it is in its folder or one next to that."""
+    if not series_uids:
+        return None
     home = file.absolute().parent
-    for folder in itertools.islice(_neighbours(home), _MOST_FOLDERS_SEARCHED if series_uids else 0):
+    for folder in itertools.islice(_neighbours(home), _MOST_FOLDERS_SEARCHED):
         with suppress(InputError, OSError):
             if folder != home:
                 files = files_in(folder)
