@@ -81,7 +81,7 @@ def work(files, tmp_path, monkeypatch):
     """The current folder is a copy of `files`, and training takes one step."""
     monkeypatch.chdir(folder := shutil.copytree(files, tmp_path / "work"))
     monkeypatch.setitem(recipes.RECIPES, "default", replace(recipes.RECIPES["default"], steps=1))
-    monkeypatch.setattr(loop._Run, "_share_done", lambda run: min(run.record.step, 1))
+    monkeypatch.setattr(loop._Run, "_share_done", lambda run: min(run.history.step, 1))
     return folder
 
 
