@@ -87,18 +87,18 @@ def register(
         moving_landmarks: The same points in the moving image.
         initial_transform: A fixed-to-moving transform to start from. The result includes it.
         model: A shipped model's name, or a model file. With none, any anatomy is registered.
-        transform: The kind of result. One of `'deformable'`, `'affine'`, `'rigid'`.
-        preset: Trades time for accuracy. One of `'fast'`, `'balanced'`, `'best'`.
+        transform: Whether the result may deform, may only stretch and shear (affine), or may only turn and shift (rigid). One of `'deformable'`, `'affine'`, `'rigid'`.
+        preset: Fast takes less time and best takes more, for a closer match. One of `'fast'`, `'balanced'`, `'best'`.
         smoothness: Above 1 gives stiffer motion; below 1 follows finer detail. From 0.5 to 4.0.
-        measure: What makes images alike in refinement: local correlation, squared difference, MIND or mutual information. Auto takes local correlation. One of `'auto'`, `'ncc'`, `'mse'`, `'mind'`, `'mi'`.
+        measure: The similarity measure of the refinement: local correlation (ncc), squared difference (mse), MIND or mutual information (mi). Auto takes local correlation. One of `'auto'`, `'ncc'`, `'mse'`, `'mind'`, `'mi'`.
         subjects: Whether the scans show one subject or two. Auto lets the images decide how freely to deform. One of `'auto'`, `'same'`, `'different'`.
         contrast: Whether each tissue is about as bright in both scans. Auto tells from the edges that match. One of `'auto'`, `'same'`, `'different'`.
         start: Auto searches for the pose. With headers, the alignment starts only from where the scans lie. One of `'auto'`, `'headers'`.
         align: Find a rigid or affine alignment first.
         refine: Optimise the deformation for this pair, after alignment and any model.
-        steer_with_labels: Pull the labels together too. Their scores are then not independent.
-        steer_with_landmarks: Pull the landmarks together too. Their error is then not independent.
-        hd95: HD95 as the larger of the two directed percentiles, or as their mean, which is SlicerRT's. One of `'larger'`, `'slicerrt'`.
+        steer_with_labels: Let the labels guide the registration. Their scores are then not independent.
+        steer_with_landmarks: Let the landmarks guide the registration. Their error is then not independent.
+        hd95: Whether HD95 is the larger of the two directed 95th percentiles, or their mean, as in SlicerRT. One of `'larger'`, `'slicerrt'`.
         device: Where to compute. Auto takes a CUDA GPU if there is one. One of `'auto'`, `'cpu'`, `'cuda'`.
 
     Returns:
@@ -151,18 +151,18 @@ def register_batch(
         progress: Called with the name of the current stage and the fraction of the work that is done.
         cancel: Called now and then. Once it returns true, the work stops with `Cancelled`.
         model: A shipped model's name, or a model file. With none, any anatomy is registered.
-        transform: The kind of result. One of `'deformable'`, `'affine'`, `'rigid'`.
-        preset: Trades time for accuracy. One of `'fast'`, `'balanced'`, `'best'`.
+        transform: Whether the result may deform, may only stretch and shear (affine), or may only turn and shift (rigid). One of `'deformable'`, `'affine'`, `'rigid'`.
+        preset: Fast takes less time and best takes more, for a closer match. One of `'fast'`, `'balanced'`, `'best'`.
         smoothness: Above 1 gives stiffer motion; below 1 follows finer detail. From 0.5 to 4.0.
-        measure: What makes images alike in refinement: local correlation, squared difference, MIND or mutual information. Auto takes local correlation. One of `'auto'`, `'ncc'`, `'mse'`, `'mind'`, `'mi'`.
+        measure: The similarity measure of the refinement: local correlation (ncc), squared difference (mse), MIND or mutual information (mi). Auto takes local correlation. One of `'auto'`, `'ncc'`, `'mse'`, `'mind'`, `'mi'`.
         subjects: Whether the scans show one subject or two. Auto lets the images decide how freely to deform. One of `'auto'`, `'same'`, `'different'`.
         contrast: Whether each tissue is about as bright in both scans. Auto tells from the edges that match. One of `'auto'`, `'same'`, `'different'`.
         start: Auto searches for the pose. With headers, the alignment starts only from where the scans lie. One of `'auto'`, `'headers'`.
         align: Find a rigid or affine alignment first.
         refine: Optimise the deformation for this pair, after alignment and any model.
-        steer_with_labels: Pull the labels together too. Their scores are then not independent.
-        steer_with_landmarks: Pull the landmarks together too. Their error is then not independent.
-        hd95: HD95 as the larger of the two directed percentiles, or as their mean, which is SlicerRT's. One of `'larger'`, `'slicerrt'`.
+        steer_with_labels: Let the labels guide the registration. Their scores are then not independent.
+        steer_with_landmarks: Let the landmarks guide the registration. Their error is then not independent.
+        hd95: Whether HD95 is the larger of the two directed 95th percentiles, or their mean, as in SlicerRT. One of `'larger'`, `'slicerrt'`.
         device: Where to compute. Auto takes a CUDA GPU if there is one. One of `'auto'`, `'cpu'`, `'cuda'`.
 
     Returns:
@@ -201,7 +201,7 @@ def segment(
         progress: Called with the name of the current stage and the fraction of the work that is done.
         cancel: Called now and then. Once it returns true, the work stops with `Cancelled`.
         model: A shipped model's name, or a model file. With none, any anatomy is registered.
-        preset: Trades time for accuracy. One of `'fast'`, `'balanced'`, `'best'`.
+        preset: Fast takes less time and best takes more, for a closer match. One of `'fast'`, `'balanced'`, `'best'`.
         smoothness: Above 1 gives stiffer motion; below 1 follows finer detail. From 0.5 to 4.0.
         device: Where to compute. Auto takes a CUDA GPU if there is one. One of `'auto'`, `'cpu'`, `'cuda'`.
 
@@ -240,7 +240,7 @@ def template(
         progress: Called with the name of the current stage and the fraction of the work that is done.
         cancel: Called now and then. Once it returns true, the work stops with `Cancelled`.
         model: A shipped model's name, or a model file. With none, any anatomy is registered.
-        preset: Trades time for accuracy. One of `'fast'`, `'balanced'`, `'best'`.
+        preset: Fast takes less time and best takes more, for a closer match. One of `'fast'`, `'balanced'`, `'best'`.
         smoothness: Above 1 gives stiffer motion; below 1 follows finer detail. From 0.5 to 4.0.
         device: Where to compute. Auto takes a CUDA GPU if there is one. One of `'auto'`, `'cpu'`, `'cuda'`.
         rounds: How often every scan is registered to the template as it stands. From 2 to 20.
@@ -280,10 +280,10 @@ def motion_correct(
         progress: Called with the name of the current stage and the fraction of the work that is done.
         cancel: Called now and then. Once it returns true, the work stops with `Cancelled`.
         reference_frame: The frame whose pose all others take, counted from 0. From 0 to 1,000.
-        transform: The kind of result. One of `'deformable'`, `'affine'`, `'rigid'`.
-        preset: Trades time for accuracy. One of `'fast'`, `'balanced'`, `'best'`.
+        transform: Whether the result may deform, may only stretch and shear (affine), or may only turn and shift (rigid). One of `'deformable'`, `'affine'`, `'rigid'`.
+        preset: Fast takes less time and best takes more, for a closer match. One of `'fast'`, `'balanced'`, `'best'`.
         smoothness: Above 1 gives stiffer motion; below 1 follows finer detail. From 0.5 to 4.0.
-        interpolation: Of the corrected series. Cubic blurs less, and takes longer. One of `'linear'`, `'cubic'`.
+        interpolation: How the corrected frames are resampled. Cubic blurs less, and takes longer. One of `'linear'`, `'cubic'`.
         device: Where to compute. Auto takes a CUDA GPU if there is one. One of `'auto'`, `'cpu'`, `'cuda'`.
 
     Returns:
@@ -325,7 +325,7 @@ def track(
         reference_frame: The frame that the labels belong to, counted from 0. Take end-diastole for strain. Default: 0, or the end-diastole that the model finds if no labels are given. From 0 to 1,000.
         myocardium: The label or segment whose strain is wanted. With none, the one that rings another, if there is one.
         model: A shipped model's name, or a model file. With none, any anatomy is registered.
-        preset: Trades time for accuracy. One of `'fast'`, `'balanced'`, `'best'`.
+        preset: Fast takes less time and best takes more, for a closer match. One of `'fast'`, `'balanced'`, `'best'`.
         smoothness: Above 1 gives stiffer motion; below 1 follows finer detail. From 0.5 to 4.0.
         device: Where to compute. Auto takes a CUDA GPU if there is one. One of `'auto'`, `'cpu'`, `'cuda'`.
 

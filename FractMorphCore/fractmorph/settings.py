@@ -36,13 +36,21 @@ class Settings(BaseSettings):
     model: str | None = setting(
         None, "A shipped model's name, or a model file. With none, any anatomy is registered.", may_be_path=True
     )
-    transform: str = setting("deformable", "The kind of result.", choices=("deformable", "affine", "rigid"))
-    preset: str = setting("balanced", "Trades time for accuracy.", choices=("fast", "balanced", "best"))
+    transform: str = setting(
+        "deformable",
+        "Whether the result may deform, may only stretch and shear (affine), or may only turn and shift (rigid).",
+        choices=("deformable", "affine", "rigid"),
+    )
+    preset: str = setting(
+        "balanced",
+        "Fast takes less time and best takes more, for a closer match.",
+        choices=("fast", "balanced", "best"),
+    )
     smoothness: float = setting(1.0, "Above 1 gives stiffer motion; below 1 follows finer detail.", limits=(0.5, 4.0))
     measure: str = setting(
         "auto",
-        "What makes images alike in refinement: local correlation, squared difference, MIND or mutual information. "
-        "Auto takes local correlation.",
+        "The similarity measure of the refinement: local correlation (ncc), squared difference (mse), MIND or mutual "
+        "information (mi). Auto takes local correlation.",
         choices=("auto", "ncc", "mse", "mind", "mi"),
     )
     subjects: str = setting(
@@ -62,11 +70,15 @@ class Settings(BaseSettings):
     )
     align: bool = setting(True, "Find a rigid or affine alignment first.")
     refine: bool = setting(True, "Optimise the deformation for this pair, after alignment and any model.")
-    steer_with_labels: bool = setting(False, "Pull the labels together too. Their scores are then not independent.")
-    steer_with_landmarks: bool = setting(False, "Pull the landmarks together too. Their error is then not independent.")
+    steer_with_labels: bool = setting(
+        False, "Let the labels guide the registration. Their scores are then not independent."
+    )
+    steer_with_landmarks: bool = setting(
+        False, "Let the landmarks guide the registration. Their error is then not independent."
+    )
     hd95: str = setting(
         "larger",
-        "HD95 as the larger of the two directed percentiles, or as their mean, which is SlicerRT's.",
+        "Whether HD95 is the larger of the two directed 95th percentiles, or their mean, as in SlicerRT.",
         choices=tuple(HD95_DEFINITIONS),
     )
     device: str = setting(
@@ -135,7 +147,9 @@ class MotionSettings(BaseSettings):
     preset: str = Settings.shared("preset")
     smoothness: float = Settings.shared("smoothness")
     interpolation: str = setting(
-        "linear", "Of the corrected series. Cubic blurs less, and takes longer.", choices=("linear", "cubic")
+        "linear",
+        "How the corrected frames are resampled. Cubic blurs less, and takes longer.",
+        choices=("linear", "cubic"),
     )
     device: str = Settings.shared("device")
 

@@ -36,6 +36,14 @@ def batch(folder, dice_by_case, dice_before=0.4, **marks):
     return folder
 
 
+def test_a_comparison_and_a_cohort_show_a_picture_in_a_notebook(tmp_path):
+    comparison = fractmorph.compare(batch(tmp_path / "a", A), batch(tmp_path / "b", B))
+    cohort = fractmorph.Cohort([Outcome("1", "1", Record(similarity=(0.1, 0.6))), Outcome("2", error="Lost.")], 0, [])
+    assert repr(comparison).startswith("<Comparison of 10 cases.")
+    assert repr(cohort) == "<Cohort of 2 cases: 1 failed, 0 doubtful>"
+    assert comparison._repr_png_()[:4] == cohort._repr_png_()[:4] == b"\x89PNG"
+
+
 def test_the_paired_test_gives_students_published_answer():
     test = paired_test(*SLEEP)
     assert (test.count, test.mean_a, test.mean_b, test.difference) == pytest.approx((10, 0.75, 2.33, 1.58))

@@ -106,6 +106,19 @@ def test_a_tracking_is_shown_with_or_without_labels_whatever_they_are_called():
         assert pixels_of(tracking).std() > 10
 
 
+def test_series_and_groups_of_arrays_give_results_with_pictures(tmp_path):
+    (fixed, _), (moving, labels) = (map(np.asarray, pair) for pair in (phantom(GRID), shifted(GRID)))
+    quick = {"spacing_mm": GRID.spacing_mm, "preset": "fast", "report": False}
+    correction = fractmorph.motion_correct(np.stack([fixed, moving]), **quick)
+    labelling = fractmorph.segment(fixed, [(moving, labels)], **quick)
+    group = fractmorph.template([fixed, moving], tmp_path, **quick)
+    assert np.asarray(correction.corrected).shape == (2, *fixed.shape)
+    assert group.log_jacobian(1).grid.matches(group.image.grid)
+    for result in (correction, correction.corrected, labelling, group):
+        assert len(repr(result)) < 200
+        assert pixels_of(result).std() > 10
+
+
 def test_slices_are_shown_as_radiologists_see_them_however_they_are_stored():
     # Brighter towards the patient's left, back and head.
     scan = Volume(GRID.points().sum(-1), GRID)

@@ -128,7 +128,7 @@ class Comparison:
         write_table(Path(path), header, rows)
 
     def __repr__(self) -> str:
-        return f"<Comparison of {self.names[0]} (A) and {self.names[1]} (B) on {len(self.paired)} cases>"
+        return f"<Comparison of {len(self.paired)} cases. A is {self.names[0]}, and B is {self.names[1]}>"
 
     def _repr_png_(self) -> bytes:
         first = self.differences[0]
