@@ -355,8 +355,8 @@ def test_an_export_means_to_every_interface_what_it_means_to_simpleitk(interface
         if path.suffix == ".h5"
         else sitk.DisplacementFieldTransform(sitk.ReadImage(str(path), sitk.sitkVectorFloat64))
     )
-    (field,) = (step for step in io.read_transform(path).steps if isinstance(step, DisplacementField))
-    nodes = field.grid.points().reshape(-1, 3)[::97]
+    step = io.read_transform(path).steps[0]
+    nodes = (step.grid if isinstance(step, DisplacementField) else step.knots).points().reshape(-1, 3)[::97]
     io.write_landmarks(Landmarks(nodes, ("p",) * len(nodes)), folder / "nodes.mrk.json")
     mapped = interface.apply(path, folder / "nodes.mrk.json", to="moving").points
     np.testing.assert_allclose(mapped, by_itk(itk)(nodes), atol=1e-3)

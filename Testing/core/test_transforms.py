@@ -1,17 +1,14 @@
-"""Warping, composing, inverting, differentiating, unfolding and storing transforms."""
+"""Warping, composing, inverting, differentiating and storing transforms."""
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
-import torch
 from hypothesis import given
 
 from fractmorph import InputError, io
 from fractmorph.evaluation.strain import green_lagrange_strain
-from fractmorph.spatial import DisplacementField, LabelMap, Transform, Volume, fields, jacobian_determinant
-from fractmorph.spatial.folds import unfolded
+from fractmorph.spatial import DisplacementField, LabelMap, Transform, Volume, jacobian_determinant
 from fractmorph.spatial.grid import affine_matrix, apply_matrix
-from fractmorph.spatial.raster import Raster
 from phantoms import about_centre, oblique_grid, phantom, phantom_grid, rotation
 from strategies import transforms_with_grids
 
@@ -107,40 +104,24 @@ def test_a_value_outside_that_the_image_cannot_hold_is_refused(outside):
         Transform.linear(np.eye(4)).warp(Volume(np.ones(grid.shape, np.uint16), grid), grid, outside=outside)
 
 
-def test_the_inverse_does_not_depend_on_its_chunks_or_on_torchs_default_type(monkeypatch):
+def test_the_inverse_does_not_depend_on_its_chunks_or_threads(monkeypatch):
     grid = oblique_grid()
     vectors = 1.5 * np.sin(grid.points()[..., ::-1] / 2.5)
     bent, points = Transform((DisplacementField(vectors, grid),)), random_points(grid, beyond=-2)
     whole = bent.inverse().map_points(bent.map_points(points))
     assert np.linalg.norm(whole - points, axis=1).mean() < 0.05
-    monkeypatch.setattr("fractmorph.spatial.inverse._POINTS_AT_ONCE", 20_000)
-    torch.set_default_dtype(torch.float64)
-    try:
-        np.testing.assert_allclose(bent.inverse().map_points(bent.map_points(points)), whole, atol=0.02)
-    finally:
-        torch.set_default_dtype(torch.float32)
+    monkeypatch.setattr("fractmorph.spatial.newton.POINTS_AT_ONCE", 1000)
+    monkeypatch.setattr(sitk.ProcessObject, "GetGlobalDefaultNumberOfThreads", lambda: 3)
+    np.testing.assert_allclose(bent.inverse().map_points(bent.map_points(points)), whole, atol=0.02)
 
 
 def test_a_faded_field_is_whole_on_its_grid_and_zero_at_its_rim():
     grid = oblique_grid()
-    field = fields.to_world(fields.faded(Raster(torch.full((3, *grid.shape), 4.0), grid)))
+    field = DisplacementField(np.broadcast_to(grid.steps @ (4, 4, 4), (*grid.shape, 3)), grid).faded()
     np.testing.assert_allclose(
         field.map_points(grid.corners()) - grid.corners(), [grid.steps @ (4, 4, 4)] * 8, atol=1e-4
     )
     assert not any(np.take(field.vectors, (0, -1), axis).any() for axis in range(3))
-
-
-@pytest.mark.parametrize("strength", [1.0, 5.0])
-def test_unfolding_removes_every_fold_and_leaves_the_rest_alone(strength):
-    grid = oblique_grid((30, 40, 40))
-    values = torch.zeros(3, *grid.shape)
-    values[:, 8:12, 8:14, 8:14] = strength * torch.randn(3, 4, 6, 6, generator=torch.Generator().manual_seed(0))
-    values[2, 24, 33, 33] = 0.3
-    folded, fine = Raster(values, grid), grid.resized((60, 80, 80))
-    mended, factor = unfolded(folded)
-    assert jacobian_determinant(Transform((fields.to_world(folded),)), fine).array.min() < 0
-    assert jacobian_determinant(Transform((fields.to_world(mended),)), fine).array.min() > 0
-    assert (float(mended.values[2, 24, 33, 33]), factor) == pytest.approx((0.3, 1))
 
 
 def test_slices_that_bend_sharply_are_subdivided_without_changing_the_mapping():
@@ -159,7 +140,7 @@ def test_another_programs_b_spline_is_applied_exactly_and_inverted():
     spline = sitk.BSplineTransformInitializer(grid.sitk_image(np.zeros(grid.shape)), [2, 3, 2])
     spline.SetParameters(np.random.default_rng(0).normal(0, 2, spline.GetNumberOfParameters()).tolist())
     transform, points = io.read_transform(spline), random_points(grid, beyond=-3)
-    np.testing.assert_array_equal(transform.map_points(points), by_itk(spline, points))
+    np.testing.assert_allclose(transform.map_points(points), by_itk(spline, points), atol=1e-9)
     np.testing.assert_allclose(transform.inverse().map_points(by_itk(spline, points)), points, atol=0.1)
 
 
@@ -177,5 +158,7 @@ def test_useless_transforms_are_refused(tmp_path):
     io.write_image(phantom()[0], tmp_path / "scan.nrrd")
     with pytest.raises(InputError, match="not a displacement field"):
         io.read_transform(tmp_path / "scan.nrrd")
+    with pytest.raises(InputError, match="order 0 tears"):
+        io.read_transform(sitk.BSplineTransform(3, 0))
     with pytest.raises(InputError, match="flattens space"):
         io.read_transform(sitk.ScaleTransform(3, (1, 0, 1)))

@@ -5,7 +5,7 @@ import pytest
 import slicer
 
 from fractmorph import io
-from fractmorph.spatial import DisplacementField, Transform
+from fractmorph.spatial import DisplacementField, Spline, Transform
 from FractMorphRegistrationLib.Nodes.Geometry import mapPoints
 from FractMorphRegistrationLib.Nodes.Transforms import addTransform, fixedToMoving, sampled
 from FractMorphRegistrationLib.Process.Messages import atOnce
@@ -48,3 +48,23 @@ def test_slicer_reads_the_cores_h5_files(tmp_path, deforms):
     node = slicer.modules.transforms.logic().AddTransform(str(tmp_path / "transform.h5"), slicer.mrmlScene)
     points = nodes.points().reshape(-1, 3)[::7]
     np.testing.assert_allclose(mrml.fixedToMoving(node, points), transform.map_points(points), atol=1e-3)
+
+
+@pytest.mark.parametrize("leftHanded", [False, True])
+def test_a_spline_means_the_same_in_a_file_in_a_node_and_after_slicer_has_saved_it(tmp_path, leftHanded):
+    knots = oblique_grid((13, 15, 14), left_handed=leftHanded)
+    coefficients = np.pad(np.random.default_rng(0).normal(0, 1, (7, 9, 8, 3)), [(3, 3)] * 3 + [(0, 0)])
+    turn = Transform.linear(about_centre(rotation(10), (1, 2, 3)))
+    transform = Transform((Spline(coefficients.astype(np.float32), knots),)).then(turn)
+    points = knots.region(-2.3, (12, 12, 12), 1.6).points().reshape(-1, 3)
+    io.write_transform(transform, tmp_path / "core.h5")
+    loaded = slicer.modules.transforms.logic().AddTransform(str(tmp_path / "core.h5"), slicer.mrmlScene)
+    for node in (loaded, addTransform(transform, "result")):
+        np.testing.assert_allclose(mrml.fixedToMoving(node, points), transform.map_points(points), atol=1e-4)
+        taken = atOnce(sampled(fixedToMoving(node), knots))
+        assert isinstance(taken.steps[0], Spline)
+        storage = slicer.vtkMRMLTransformStorageNode()
+        storage.SetFileName(str(tmp_path / "slicer.h5"))
+        assert storage.WriteData(node)
+        for other in (taken, io.read_transform(tmp_path / "slicer.h5")):
+            np.testing.assert_allclose(other.map_points(points), transform.map_points(points), atol=1e-4)

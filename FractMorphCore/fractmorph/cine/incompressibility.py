@@ -15,7 +15,7 @@ from scipy.integrate import cumulative_trapezoid
 from ..evaluation.strain import Wall
 from ..progress import Progress
 from ..spatial import DisplacementField, Grid, Transform, fields, jacobian_determinant
-from ..spatial.folds import unfolded
+from ..spatial.fitting import fit_spline
 from ..spatial.grid import apply_matrix
 from .rays import Rays, values_at
 
@@ -79,7 +79,10 @@ class _Correction:
         table = np.concatenate([shifts, shifts[:, :1]], 1)
         lengths = ndimage.map_coordinates(table, self._place_in_table, order=1, mode="grid-constant")
         slide = DisplacementField((lengths[..., None] * self._outward).astype(np.float32), self._box)
-        return Transform((fields.to_world(unfolded(fields.from_world(slide))[0]),)).then(transform)
+        return self._as_spline(slide).then(transform)
+
+    def _as_spline(self, field: DisplacementField) -> Transform:
+        return Transform((fit_spline(fields.from_world(field), self._box).spline,))
 
     def _jacobian(self, transform: Transform) -> np.ndarray:
         """At the samples: (planes, rays, radii)."""
@@ -107,8 +110,7 @@ class _Correction:
         shifts = cumulative_trapezoid(slopes, levels, initial=0)
         nodes = self._box.coarsened(spacing_mm)
         lengths = np.interp(nodes.points() @ rays.axis, levels, shifts - shifts.mean())
-        stretch = fields.from_world(DisplacementField((lengths[..., None] * rays.axis).astype(np.float32), nodes))
-        return Transform((fields.to_world(unfolded(fields.faded(stretch))[0]),))
+        return self._as_spline(DisplacementField((lengths[..., None] * rays.axis).astype(np.float32), nodes))
 
     def _shifts_mm(self, jacobian: np.ndarray, contracts: bool) -> np.ndarray:
         """(planes, rays, radii): how far outwards each sample slides."""

@@ -28,8 +28,8 @@ from ..registration.scan import Scan, prepare
 from ..registration.verification import verify
 from ..settings import TrackingSettings
 from ..signatures import takes_settings
-from ..spatial import Segmentation, Transform, Volume, fields
-from ..spatial.folds import unfolded
+from ..spatial import Segmentation, Transform, Volume
+from ..spatial.fitting import fit_spline
 from ..spatial.raster import Raster
 from .incompressibility import keeping_volume
 from .labelling import fullest_frame, segment_frames
@@ -145,10 +145,12 @@ def _verified(
     transforms, verifications, warnings = [], {}, []
     target = equalised(scans[reference])
     for number, field in enumerate(motion):
+        transform = Transform()
         if field.values.any():
-            field, factor = unfolded(fields.faded(field))
-            warnings += findings.shrinking_warnings(factor)
-        transforms.append(Transform((fields.to_world(field),) if field.values.any() else ()))
+            fitted = fit_spline(field, scans[reference].grid)
+            transform, field = Transform((fitted.spline,)), fitted.field
+            warnings += findings.shrinking_warnings(fitted.shrinkage)
+        transforms.append(transform)
         if number != reference:
             pair = EdgePair(target, equalised(scans[number]), np.eye(4), _JUDGING_VOXELS)
             verifications[number] = verify(pair.overlay(np.eye(4), field))[0]

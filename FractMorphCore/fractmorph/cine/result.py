@@ -57,7 +57,7 @@ class Tracking:
     @cached_property
     def frame_to_reference(self) -> list[Transform]:
         """The inverses, which pull the reference frame and its labels onto each frame."""
-        return [transform.inverse(subdivide=False) for transform in self.reference_to_frame]
+        return [transform.inverse(corrected=False) for transform in self.reference_to_frame]
 
     @cached_property
     def _carrier(self) -> Carrier:

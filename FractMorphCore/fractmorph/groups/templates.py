@@ -131,7 +131,7 @@ class _Build:
         grid = self._image.grid
         if number == 1:
             grid = grid_around(grid, np.asarray(Transform(to_mean.steps[1:]).matrix), self._spacing_mm)
-        from_mean, self.average = to_mean.inverse(subdivide=False), Average(grid)
+        from_mean, self.average = to_mean.inverse(corrected=False), Average(grid)
         for job in _counted(jobs, progress.part(0.8, 1)):
             scan, transform = io.read_volume(job.moving), from_mean.then(job.transform())
             if job in counted:

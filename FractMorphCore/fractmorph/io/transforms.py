@@ -17,9 +17,10 @@ from ..files import PathLike
 from ..safe_writing import written_whole
 from ..settings import TRANSFORM_FORMATS
 from ..spatial import Affine, DisplacementField, Grid, Transform, planar
+from .hdf5_transforms import write_hdf5_transform
 from .images import ImageSource, write_image
 from .itk import failing_with
-from .itk_writers import write_hdf5_transform, write_itk_transform
+from .itk_writers import write_itk_transform
 from .transform_formats import elastix
 from .transform_formats.detection import Hints, is_elastix_file, read_transform_file
 
@@ -98,9 +99,7 @@ def _usable(transform: Transform, name: str) -> Transform:
         if isinstance(step, Affine):
             if not (np.isfinite(step.matrix).all() and abs(np.linalg.det(step.matrix)) > 1e-9):
                 raise InputError(f"The matrix of {name} flattens space or is not finite, so it cannot be used.")
-        elif not np.isfinite(
-            step.vectors if isinstance(step, DisplacementField) else step.transform.GetParameters()
-        ).all():
+        elif not np.isfinite(step.vectors if isinstance(step, DisplacementField) else step.coefficients).all():
             raise InputError(f"There are displacements in {name} that are not finite, so it cannot be used.")
     return transform
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..spatial.filters import Filter
-from ..spatial.jacobian import determinant
+from ..spatial.matrices import determinant
 
 _SAFE_DETERMINANT = 0.2
 _FEW_VOXELS = 100

@@ -16,9 +16,8 @@ from ..models.model import Model, load_model
 from ..progress import CancelCallback, Progress, ProgressCallback
 from ..settings import OPTIONAL_INPUTS, Settings
 from ..signatures import takes_settings
-from ..spatial import DisplacementField, Transform, fields
-from ..spatial.folds import unfolded
-from ..spatial.raster import Raster
+from ..spatial import DisplacementField, Spline, Transform
+from ..spatial.fitting import fit_spline
 from ..spatial.steps import Step
 from . import findings
 from .assessment import assess
@@ -173,10 +172,12 @@ class _Run:
             motion = deforming.without_model(edges)
 
         with log.stage("verify", "Verifying", 0.9, 1) as progress:
+            spline = None
             if motion is not None:
-                motion, factor = unfolded(fields.faded(motion), progress.part(0, 0.5))
-                log.warnings += findings.shrinking_warnings(factor)
-            transform = self._transform(linear, motion, resampled=inputs is not self.inputs)
+                fitted = fit_spline(motion, fixed.grid, progress.part(0, 0.5))
+                spline, motion = fitted.spline, fitted.field
+                log.warnings += findings.shrinking_warnings(fitted.shrinkage)
+            transform = self._transform(linear, spline, resampled=inputs is not self.inputs)
             verification, verified = verify(judge.overlay(linear, motion))
             # Within masks the scans may rightly agree on another pose than they do as a whole.
             if rough is not None and not (inputs.fixed_mask or inputs.moving_mask):
@@ -243,11 +244,11 @@ class _Run:
             self.log.warnings.append(findings.unfit_model_warning(model.card.name))
         return predicted
 
-    def _transform(self, linear: np.ndarray, motion: Raster | None, *, resampled: bool) -> Transform:
+    def _transform(self, linear: np.ndarray, spline: Spline | None, *, resampled: bool) -> Transform:
         """`resampled` says that the moving scan was first pulled through the initial transform."""
         transform, initial = Transform.linear(linear), self.inputs.initial_transform
-        if motion is not None:
-            transform = Transform((fields.to_world(motion),)).then(transform)
+        if spline is not None:
+            transform = Transform((spline,)).then(transform)
         if initial is None or not resampled:
             return transform
         # The result may lead beyond the initial transform's fields, where ITK would cut them off and so fold.
@@ -266,4 +267,4 @@ def _kind(transform: Transform, plan: Plan, *, learnt: bool) -> str:
 def _without_edge(step: Step) -> Step:
     if not isinstance(step, DisplacementField) or step.grid.shape[0] == 1:
         return step
-    return fields.to_world(fields.faded(fields.from_world(step)))
+    return step.faded()

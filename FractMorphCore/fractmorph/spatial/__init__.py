@@ -1,13 +1,14 @@
 """Grids, images and transforms in one world frame: LPS millimetres, as in ITK and DICOM.
 
-The names exported here need no torch. The tensor modules (`sampling`, `filters`, `raster`, `fields`, `folds` and
-`inverse`) do, and are imported by name.
+The names exported here need no torch. The tensor modules (`sampling`, `filters`, `raster`, `fields`, `fitting` and
+`folds`) do, and are imported by name.
 """
 
 from .grid import LPS_TO_RAS, Grid
 from .images import Image, LabelMap, Segment, Segmentation, Stack, Volume
 from .jacobian import jacobian_determinant
 from .landmarks import Landmarks
+from .spline import Spline
 from .steps import Affine, DisplacementField
 from .transform import Transform
 
@@ -21,6 +22,7 @@ __all__ = [
     "Landmarks",
     "Segment",
     "Segmentation",
+    "Spline",
     "Stack",
     "Transform",
     "Volume",

@@ -10,7 +10,8 @@ from scipy.spatial import KDTree
 from ..limits import check_size
 from .grid import Grid, apply_matrix
 from .images import Volume
-from .steps import Affine, DisplacementField, Spline
+from .spline import Spline
+from .steps import Affine, DisplacementField
 from .transform import Transform
 
 _SAMPLES_PER_AXIS = 24
@@ -61,11 +62,10 @@ def _generous_box(transform: Transform, grid: Grid) -> tuple[np.ndarray, np.ndar
 def _roughly_unmapped(step: DisplacementField | Spline, points: np.ndarray) -> np.ndarray:
     """Each point goes back by the displacement that ends nearest to it, and stays if none ends nearby.
 
-    Inverting the step would be more exact, but takes seconds and needs torch.
+    Inverting the step would be more exact, but can take seconds.
     """
     if isinstance(step, Spline):
         coarse = step.domain.resized([_SAMPLES_PER_AXIS] * 3)
-        step = DisplacementField.sampled(step.transform, coarse)
     else:
         coarse = step.grid.resized(np.minimum(step.grid.shape, _SAMPLES_PER_AXIS))
     starts = coarse.points()

@@ -1,73 +1,133 @@
-"""Removing the folds of a displacement field, by smoothing it just where it folds."""
+"""Removing the folds of a cubic B-spline, by smoothing it just where it folds."""
 
 from __future__ import annotations
 
 import itertools
+from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..progress import SILENT, Progress
-from .jacobian import determinant
-from .raster import Raster
+from .bsplines import basis_matrix
+from .matrices import determinant
+from .spline import STILL_LAYERS
 
 SMALLEST_DETERMINANT = 0.05
-"""No corner of a cell may shrink below this share of its volume. The margin keeps the inverse well behaved."""
+"""No probed point may shrink below this share of its volume. The margin covers the points between the probes."""
 
-_CORNERS = list(itertools.product((0, 1), repeat=3))
+_PROBES = np.array([0.1, 0.5, 0.9])
+# The spline is smoother than the mesh of its coefficients. It is probed in the cells where that shrinks to so little.
+_SUSPECT_DETERMINANT = 0.15
+_CELLS_AT_ONCE = 4096
 _ROUNDS_PER_WIDENING, _ROUNDS = 12, 120
-_SHRINKING = 0.9
+_RELAXATION, _SHRINKING = 0.6, 0.9
 
 
-def _worst_corner(nodes: Tensor) -> Tensor:
-    """The least Jacobian determinant at each cell's corners: (3, D, H, W, ...) gives (D-1, H-1, W-1, ...)."""
-    d, h, w = (nodes.diff(dim=axis) for axis in (1, 2, 3))
+def unfold(coefficients: Tensor, spacing_mm: list[float], progress: Progress = SILENT) -> float:
+    """Mend contiguous coefficients (3, D, H, W), in units of their knots, in place. The still layers stay zero.
+
+    Returns the factor by which all of them had to shrink, which is mostly 1.
+    """
+    factor = 1.0
+    while not _Relaxation(coefficients, spacing_mm).run(progress):
+        # Shrinking any spline far enough unfolds it; this is for motion too tangled to mend in place.
+        coefficients *= _SHRINKING
+        factor *= _SHRINKING
+    return factor
+
+
+class _Relaxation:
+    """Moves the knots of folded cells towards their neighbours. A knot is a flat index; a cell, its first knot."""
+
+    def __init__(self, coefficients: Tensor, spacing_mm: list[float]) -> None:
+        self._coefficients, self._flat = coefficients, coefficients.view(3, -1)
+        device = coefficients.device
+        self._strides = torch.tensor(coefficients.stride()[1:], device=device)
+        self._corners, self._support = self._block(0, 2), self._block(-1, 3)
+        self._neighbours = torch.cat([self._strides, -self._strides])[:, None]
+        # Across thick slices the neighbours are far away and count for less, but enough to part slices that cross.
+        self._weights = (1 / coefficients.new_tensor(spacing_mm * 2)).view(6, 1)
+        self._weights /= self._weights.sum()
+        self._movable, self._cells = self._box(STILL_LAYERS, -STILL_LAYERS), self._box(1, -2)
+
+    def _block(self, start: int, stop: int) -> Tensor:
+        """A column of the offsets from a knot to a cube of knots around it."""
+        steps = torch.tensor(list(itertools.product(range(start, stop), repeat=3)), device=self._strides.device)
+        return (steps * self._strides).sum(1, keepdim=True)
+
+    def _box(self, start: int, stop: int) -> Tensor:
+        inside = torch.zeros_like(self._coefficients[0], dtype=torch.bool)
+        inside[start:stop, start:stop, start:stop] = True
+        return inside.view(-1)
+
+    def run(self, progress: Progress) -> bool:
+        """Returns whether every fold has gone."""
+        rim = STILL_LAYERS - 1
+        mesh = self._coefficients[:, rim:-rim, rim:-rim, rim:-rim]
+        suspects = (_worst_corner(mesh) < max(_SUSPECT_DETERMINANT, SMALLEST_DETERMINANT)).nonzero() + rim
+        folded, moved = self._folded((suspects * self._strides).sum(1)), []
+        for done in range(_ROUNDS):
+            if not len(folded):
+                return True
+            progress.report(done / _ROUNDS)
+            moved.append(self._relax(folded, done // _ROUNDS_PER_WIDENING))
+            folded = self._folded(folded)
+            if not len(folded):
+                # Mending one cell can fold another that draws on the same knots.
+                folded = self._folded(_among(torch.cat(moved).unique() - self._support, self._cells))
+                moved = []
+        return not len(folded)
+
+    def _relax(self, cells: Tensor, widenings: int) -> Tensor:
+        """Returns the knots that moved."""
+        knots = _among(cells + self._corners, self._movable)
+        for _ in range(widenings):
+            knots = _among(torch.cat([knots[None], knots + self._neighbours]), self._movable)
+        around = (self._flat[:, knots + self._neighbours] * self._weights).sum(1)
+        self._flat[:, knots] = torch.lerp(self._flat[:, knots], around, _RELAXATION)
+        return knots
+
+    def _folded(self, cells: Tensor) -> Tensor:
+        """Those of some cells in which the Jacobian determinant is too small at any probe."""
+        derivatives, found = _derivatives(cells.device), []
+        for part in cells.split(_CELLS_AT_ONCE):
+            support = self._flat.index_select(1, (part + self._support).view(-1)).view(3, len(self._support), len(part))
+            columns = (derivatives @ support).view(3, 3, len(_PROBES) ** 3, len(part)).unbind(1)
+            for axis, column in enumerate(columns):
+                column[axis] += 1
+            found.append(part[determinant(*columns).amin(0) < SMALLEST_DETERMINANT])
+        return torch.cat(found)
+
+
+def _among(indices: Tensor, allowed: Tensor) -> Tensor:
+    """Each of the flat indices once, if a flat mask allows it."""
+    chosen = torch.zeros_like(allowed)
+    chosen[indices] = True
+    return chosen.logical_and_(allowed).nonzero()[:, 0]
+
+
+@cache
+@torch.inference_mode(False)
+def _derivatives(device: torch.device) -> Tensor:
+    """(3 × probes, 64): from the coefficients that a cell draws on to the derivative along each axis at each probe."""
+    values = basis_matrix(1 + _PROBES, 4)
+    # The derivative of a cubic spline is the quadratic spline of its coefficients' differences.
+    slopes = basis_matrix(0.5 + _PROBES, 3, order=2) @ np.diff(np.eye(4), axis=0)
+    factors = ([slopes if n == axis else values for n in range(3)] for axis in range(3))
+    matrix = np.concatenate([np.kron(across, np.kron(down, along)) for across, down, along in factors])
+    return torch.tensor(matrix, dtype=torch.float32, device=device)
+
+
+def _worst_corner(mesh: Tensor) -> Tensor:
+    """The least Jacobian determinant at the corners of each cell of a mesh: (3, D, H, W) gives (D-1, H-1, W-1)."""
+    d, h, w = (mesh.diff(dim=axis) for axis in (1, 2, 3))
     for axis, edges in enumerate((d, h, w)):
         edges[axis] += 1
-    ends = (slice(-1), slice(1, None))
     worst = None
-    for k, j, i in ([ends[n] for n in corner] for corner in _CORNERS):
+    for k, j, i in itertools.product((slice(-1), slice(1, None)), repeat=3):
         value = determinant(d[:, :, j, i], h[:, k, :, i], w[:, k, j, :])
         worst = value if worst is None else torch.minimum(worst, value, out=worst)
     assert worst is not None
     return worst
-
-
-def unfolded(field: Raster, progress: Progress = SILENT) -> tuple[Raster, float]:
-    """A field, in its own voxels, in which no cell folds; and the factor by which all of it had to shrink, mostly 1.
-
-    Nodes on its rim, which must be zero, stay as they are.
-    """
-    u, factor = field.values.clone(memory_format=torch.contiguous_format), 1.0
-    while not _relax(u, field.grid.spacing_mm.tolist(), progress):
-        # Shrinking any field far enough unfolds it; this is for motion too tangled to mend in place.
-        u *= _SHRINKING
-        factor *= _SHRINKING
-    return Raster(u, field.grid), factor
-
-
-def _relax(u: Tensor, spacing_mm: list[float], progress: Progress) -> bool:
-    """Move the nodes of folded cells towards their neighbours, in place. Returns whether every fold has gone."""
-    shape = u.shape[1:]
-    flat, strides = u.view(3, -1), torch.tensor(u.stride()[1:], device=u.device)
-    corners = (torch.tensor(_CORNERS, device=u.device) * strides).sum(1, keepdim=True)
-    neighbours = torch.cat([strides, -strides])[:, None]
-    # Across thick slices the neighbours are far away and count for less, but enough to part slices that cross.
-    weights = (1 / u.new_tensor(spacing_mm * 2)).view(6, 1)
-    weights /= weights.sum()
-    movable = torch.zeros(shape, dtype=torch.bool, device=u.device)
-    movable[1:-1, 1:-1, 1:-1] = True
-    folded = ((_worst_corner(u) < SMALLEST_DETERMINANT).nonzero() * strides).sum(1)
-    for done in range(_ROUNDS):
-        if not len(folded):
-            return True
-        progress.report(done / _ROUNDS)
-        nodes = (folded + corners).unique()
-        nodes = nodes[movable.view(-1)[nodes]]
-        for _ in range(done // _ROUNDS_PER_WIDENING):
-            nodes = torch.cat([nodes[None], nodes + neighbours]).unique()
-            nodes = nodes[movable.view(-1)[nodes]]
-        flat[:, nodes] = torch.lerp(flat[:, nodes], (flat[:, nodes + neighbours] * weights).sum(1), 0.6)
-        cells = torch.cat([(nodes - corners).view(-1), folded]).unique()
-        folded = cells[_worst_corner(flat[:, cells + corners].view(3, 2, 2, 2, -1)).view(-1) < SMALLEST_DETERMINANT]
-    return not len(folded)

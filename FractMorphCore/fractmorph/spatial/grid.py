@@ -24,6 +24,11 @@ def apply_matrix(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
     return np.asarray(points, np.float64) @ matrix[:3, :3].T + matrix[:3, 3]
 
 
+def apply_linear_part(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Multiply vectors (..., 3) by the linear part of one 4×4 matrix, in their own precision."""
+    return (vectors.reshape(-1, 3) @ matrix[:3, :3].T.astype(vectors.dtype, order="C")).reshape(vectors.shape)
+
+
 def affine_matrix(linear: ArrayLike, offset: ArrayLike = 0.0) -> np.ndarray:
     """The 4×4 matrix of `x -> linear @ x + offset`."""
     matrix = np.eye(4)

@@ -1,141 +1,203 @@
-"""Inverting a displacement field by Newton's method."""
+"""Inverting a deformation as a short chain of cubic B-splines.
+
+Where tissue is compressed, the inverse has detail that is far finer than the deformation's own knots. So the first
+spline undoes only the smooth part of that. What is left is mild, and a second spline undoes it from finer knots, which
+cover just the box that needs them. A third may do the same for the second.
+
+The work is done in the indices of the deformation's knots.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from ..progress import Progress
-from . import fields
-from .grid import Grid
-from .jacobian import determinant
-from .raster import Raster
-from .sampling import index_grid, sample
-from .steps import DisplacementField
+from ..progress import SILENT, Progress
+from .bsplines import filtered, prefilter_matrix
+from .grid import Grid, apply_linear_part, apply_matrix
+from .newton import JacobianTable, Link, Search, through
+from .spline import STILL_LAYERS, Spline
+from .steps import Affine, DisplacementField, Step
 
-Mapping = Callable[[Tensor], Tensor]
-"""Takes node indices (3, N) to node indices."""
-
-# In nodes. A registration's field has a node at every second voxel, so the goal is under a tenth of a voxel.
-_GOAL, _SOLVED, _PROBE = 0.03, 0.004, 0.1
-_FIRST_STEPS, _LATER_STEPS = 3, 27
-_POINTS_AT_ONCE = 120_000
-_MOST_PATCH_NODES, _MOST_NODES = 700_000, 10_000_000
-
-
-def invert_field(field: DisplacementField, progress: Progress, subdivide: bool) -> list[DisplacementField]:
-    """Fields that undo this one when applied in turn: its inverse, and perhaps a finer patch.
-
-    Where tissue was compressed, the inverse bends between the nodes. The patch mends the worst of those places, which
-    keeps the file a fraction of the size that a fine grid everywhere would have.
-    """
-    forward = fields.from_world(field)
-    if any(forward.values.select(axis, end).any() for axis in (1, 2, 3) for end in (0, -1)):
-        forward = fields.faded(forward, margin=2)
-    grid, there = forward.grid, _mapping(forward.values)
-    factors = _subdivision(field) if subdivide else np.ones(3, int)
-    everywhere = (there, grid, np.zeros(3, int), np.array(grid.shape) - 1)
-    # Starting from the inverse at the field's own nodes pays only if they are a small share of all.
-    coarse = _inverted(*everywhere, np.ones(3, int), progress.part(0, 0)) if factors.min() > 1 else None
-    whole = _inverted(*everywhere, factors, progress.part(0, 0.5), coarse)
-    if not subdivide:
-        return [fields.to_world(whole)]
-    scale, back = whole.values.new_tensor(factors[:, None]), _mapping(whole.values)
-
-    def round_trip(index: Tensor) -> Tensor:
-        return back(there(index).mul_(scale)).div_(scale)
-
-    box = _worst_box(round_trip, grid, factors)
-    patches = [] if box is None else [_inverted(round_trip, grid, *box, progress.part(0.5, 1))]
-    return [fields.to_world(part) for part in (whole, *patches)]
+# In knots. A registration has one at about every second voxel, so the goal is under a tenth of a voxel.
+_GOAL = 0.04
+# A correction follows if this share of the probes misses the goal. No probe counts for more than the largest excess.
+_LEAST_SHARE_MISSING, _LARGEST_EXCESS = 0.002, 0.4
+# Of Newton's method, in knots: for the first spline, for the corrections, and for single points.
+_ROUGH_TOLERANCE, _TOLERANCE, _POINT_TOLERANCE = 0.15, 0.1, 0.001
+_MOST_THICK_SLICE_DENSITY = 2.4
+_MOST_KNOTS = 2_500_000
+# A correction's box may leave out one of these shares of the excess error at each of its sides: the least that fits.
+_SHARES_LEFT_OUT = (0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.13, 0.16, 0.2, 0.25)
+# Probes lie this many knots apart, and so at ever different places within the cells.
+_PROBE_SPACING, _MOST_PROBES_PER_AXIS = 1.382, 48
+_BLEND_KNOTS = 2
+_ROUNDING_STEPS_PER_KNOT = 128
+_INDEX_SPACE = np.eye(4)
 
 
-def _subdivision(field: DisplacementField) -> np.ndarray:
-    """As the field itself is saved; and at least in halves if it bends all over, so that no patch could cover it."""
-    factors = field.subdivision_needed()
-    halved = np.maximum(factors, 2)
-    bends_all_over = (field.bends_mm(80) / field.grid.spacing_mm / factors).mean() > 5 * _GOAL
-    return halved if bends_all_over and int(halved.prod()) * field.grid.voxel_count <= _MOST_NODES else factors
+@dataclass(frozen=True)
+class _Correction:
+    density: float
+    """How many knots it has for one of the deformation's, where it lies."""
+    most_coverage: float
+    spare_knots: int
+    """Its box may cover that share of the deformation's, or have this many knots. The two limit its time and size."""
+
+    def densities(self, frame: Grid) -> np.ndarray:
+        """Along each axis. Thick slices get the most, since the tissue shears between them."""
+        thickness = (frame.spacing_mm / np.median(frame.spacing_mm)).clip(1, _MOST_THICK_SLICE_DENSITY)
+        return thickness * (self.density / thickness.prod()) ** (1 / 3)
+
+    def most_knots(self, frame: Grid) -> float:
+        return min(max(self.most_coverage * self.density * frame.voxel_count, self.spare_knots), _MOST_KNOTS)
 
 
-def _inverted(
-    mapping: Mapping,
-    grid: Grid,
-    start: np.ndarray,
-    cells: np.ndarray,
-    factors: np.ndarray,
-    progress: Progress,
-    coarse: Raster | None = None,
-) -> Raster:
-    """The inverse's displacement over a box of subdivided cells of a grid; zero at the rim of the box."""
-    fine = grid.region(start, cells * factors + 1, 1 / factors)
-    displacement = torch.zeros(3, *fine.shape, dtype=torch.float32)
-    inner, scale = (slice(None), *[slice(1, -1)] * 3), displacement.new_tensor(factors).view(3, 1, 1, 1)
-    targets = index_grid(fine.shape, displacement, fine.index_to(grid))[inner].contiguous()
-    if coarse:
-        guess = coarse.on_parallel(fine).values[inner].add_(targets).contiguous()
-    else:
-        guess = 2 * targets - mapping(targets.flatten(1)).view(targets.shape)
-    _solve(mapping, targets.view(3, -1), guess.view(3, -1), progress)
-    displacement[inner] = guess.sub_(targets).mul_(scale)
-    return Raster(displacement, fine)
+_CORRECTIONS = (
+    _Correction(density=2.7, most_coverage=0.85, spare_knots=200_000),
+    _Correction(density=13, most_coverage=0.01, spare_knots=200_000),
+)
 
 
-def _mapping(displacement: Tensor) -> Mapping:
-    return lambda index: sample(displacement, index).add_(index)
-
-
-def _solve(mapping: Mapping, targets: Tensor, points: Tensor, progress: Progress) -> None:
-    """Move `points` (3, N) to where a mapping takes them to `targets`; to the nearest found, if it has no inverse."""
-    starts, left = range(0, points.shape[1], _POINTS_AT_ONCE), []
-    for done, start in enumerate(starts):
-        progress.report(done / len(starts))
-        part = slice(start, start + _POINTS_AT_ONCE)
-        left.append(start + _newton(mapping, targets[:, part], points[:, part], _FIRST_STEPS))
-    # The few hard points go on together, since a step costs much the same for ten points as for a thousand.
-    for places in torch.cat(left).split(_POINTS_AT_ONCE) if left else ():
-        progress.report(1)
-        _newton(mapping, targets[:, places], hard := points[:, places], _LATER_STEPS)
-        points[:, places] = hard
-
-
-def _newton(mapping: Mapping, targets: Tensor, points: Tensor, steps: int) -> Tensor:
-    """Improve `points` in place, and return the places of those that may need more."""
-    x, miss = points, targets - mapping(points)
-    places, reach = torch.arange(x.shape[1]), x.new_ones(x.shape[1])
-    for _ in range(steps):
-        (unsolved,) = (miss.abs().amax(0) > _SOLVED).nonzero(as_tuple=True)
-        x, miss, targets, places, reach = (v.index_select(-1, unsolved) for v in (x, miss, targets, places, reach))
-        if not len(unsolved):
+def invert(step: Step, progress: Progress, *, corrected: bool) -> list[Step]:
+    """Steps that undo one when applied in turn. Unless `corrected`, there is only the first."""
+    if isinstance(step, Affine):
+        return [Affine(np.linalg.inv(step.matrix))]
+    forward, frame = _in_own_indices(step)
+    lattice = _first_lattice(forward)
+    chain = [Link(forward, lattice.voxel_count)]
+    solution = _Solution.of(chain, lattice, _ROUGH_TOLERANCE if corrected else _TOLERANCE, progress.part(0, 0.3))
+    last = solution.spline()
+    for number, correction in enumerate(_CORRECTIONS if corrected else (), 1):
+        excess, probes = _excess_error(chain, last, solution.lattice)
+        finer = _lattice_over(excess, probes, correction.densities(frame), correction.most_knots(frame))
+        if finer is None:
             break
-        probed = mapping((x[:, None] + _PROBE * torch.eye(3, dtype=x.dtype)[..., None]).flatten(1)).view(3, 3, -1)
-        a, b, c = probed.add_((miss - targets)[:, None]).div_(_PROBE).unbind(1)
-        by_cramer = torch.stack([determinant(miss, b, c), determinant(a, miss, c), determinant(a, b, miss)])
-        step = by_cramer / determinant(a, b, c).clamp_(min=0.01)
-        tried = x + step * reach / (step.abs().amax(0) / 2).clamp_(min=1)
-        tried_miss = targets - mapping(tried)
-        better = tried_miss.square().sum(0) < miss.square().sum(0)
-        x, miss = torch.where(better, tried, x), torch.where(better, tried_miss, miss)
-        reach = torch.where(better, 1.0, reach / 2)
-        points.index_copy_(1, places, x)
-    return places
+        chain.append(Link(solution.spline(smooth_within=finer), finer.voxel_count))
+        solution = _Solution.of(chain, finer, _TOLERANCE, progress.part(0.3 * number, 0.3 * (number + 1)))
+        last = solution.spline()
+    return [_in_world(spline, frame) for spline in (*(link.spline for link in chain[1:]), last)]
 
 
-def _worst_box(
-    round_trip: Mapping, grid: Grid, factors: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """The first node, the cells and the subdivision of a patch over most of what a round trip misses by."""
-    probes = index_grid(grid.shape, torch.zeros(())).add_(0.4).flatten(1)
-    excess = (round_trip(probes) - probes).square_().sum(0).sqrt_().sub_(_GOAL).clamp_(min=0).view(grid.shape).numpy()
-    if not excess.any():
+def unmap_points(step: Step, points: np.ndarray) -> np.ndarray:
+    """The points (..., 3) that a step maps to these, each solved on its own."""
+    if isinstance(step, Affine):
+        return apply_matrix(np.linalg.inv(step.matrix), points)
+    forward, frame = _in_own_indices(step)
+    targets = np.ascontiguousarray(apply_matrix(frame.world_to_index, points).reshape(-1, 3).T, np.float32)
+    chain, found = [Link(forward, targets.shape[1])], targets.copy()
+    Search(chain, targets, found, targets - through(chain, targets), _POINT_TOLERANCE).run(SILENT)
+    return points + ((found - targets).T @ frame.steps.T).reshape(points.shape)
+
+
+def _in_own_indices(step: DisplacementField | Spline) -> tuple[Spline, Grid]:
+    """The step as a spline that ends at zero, in the indices of its knots; and where those knots lie in the world."""
+    if isinstance(step, Spline) and step.ends_at_zero:
+        vectors, frame, order = step.coefficients, step.knots, step.order
+    else:
+        # Cut off at its edge, a deformation would have no inverse there.
+        field = DisplacementField.of_spline(step) if isinstance(step, Spline) else step
+        field = field if field.ends_at_zero else field.faded(margin=2)
+        vectors, frame, order = field.vectors, field.grid, 1
+    return Spline(
+        apply_linear_part(frame.world_to_index, vectors.astype(np.float32, copy=False)),
+        Grid(frame.shape, _INDEX_SPACE),
+        order,
+    ), frame
+
+
+def _in_world(spline: Spline, frame: Grid) -> Spline:
+    knots = Grid(spline.knots.shape, frame.index_to_world @ spline.knots.index_to_world)
+    return Spline.rounded(apply_linear_part(frame.index_to_world, spline.coefficients), knots, _ROUNDING_STEPS_PER_KNOT)
+
+
+def _first_lattice(forward: Spline) -> Grid:
+    """The knots that move, and one layer around them. A field with very many nodes gets fewer."""
+    rim = forward.order - 1
+    lattice = forward.knots.region(rim, np.subtract(forward.knots.shape, 2 * rim))
+    thinning = max((lattice.voxel_count / _MOST_KNOTS) ** (1 / 3), 1)
+    return lattice.resized(np.ceil(np.divide(lattice.shape, thinning)).astype(int).clip(3))
+
+
+def _axes_of(lattice: Grid) -> list[np.ndarray]:
+    """The coordinates of a lattice's points along each axis."""
+    starts, steps = lattice.index_to_world[:3, 3], lattice.steps.diagonal()
+    return [
+        (start + step * np.arange(n)).astype(np.float32)
+        for start, step, n in zip(starts, steps, lattice.shape, strict=True)
+    ]
+
+
+def _points_and_images(chain: list[Link], lattice: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """A lattice's points (3, N), and where a chain takes them."""
+    points = np.stack(np.meshgrid(*_axes_of(lattice), indexing="ij", copy=False)).reshape(3, -1)
+    vectors = chain[0].spline.on_parallel(lattice)
+    assert vectors is not None
+    return points, through(chain[1:], np.add(points, vectors.reshape(-1, 3).T, order="C"))
+
+
+@dataclass(frozen=True)
+class _Solution:
+    """The inverse of a chain at the points of a lattice."""
+
+    lattice: Grid
+    sources: np.ndarray
+    """(3, N): what the chain maps to those points."""
+    vectors: np.ndarray
+    """(D, H, W, 3): from the points to their sources."""
+    coefficients: np.ndarray
+    """Of the spline that passes through `vectors`."""
+
+    @classmethod
+    def of(cls, chain: list[Link], lattice: Grid, tolerance: float, progress: Progress) -> _Solution:
+        targets, images = _points_and_images(chain, lattice)
+        sources = targets.copy()
+        Search(chain, targets, sources, targets - images, tolerance, JacobianTable(lattice, images)).run(progress)
+        vectors = np.stack(sources - targets, -1).reshape(*lattice.shape, 3)
+        return cls(lattice, sources, vectors, filtered(vectors, [prefilter_matrix(size) for size in lattice.shape]))
+
+    def spline(self, smooth_within: Grid | None = None) -> Spline:
+        """Through the solution, and zero at the lattice's rim.
+
+        An interpolating spline overshoots at detail that it cannot resolve, and may fold, which nothing can undo. So
+        where a correction is to follow, the vectors themselves serve as coefficients, which smooths them.
+        """
+        coefficients = self.coefficients
+        if smooth_within:
+            weights = _depth_within(smooth_within, self.sources).reshape(*self.lattice.shape)
+            coefficients = coefficients + (self.vectors - coefficients) * np.stack([weights] * 3, -1)
+        padded = np.pad(coefficients[1:-1, 1:-1, 1:-1], [(STILL_LAYERS, STILL_LAYERS)] * 3 + [(0, 0)])
+        return Spline(padded, self.lattice.region(1 - STILL_LAYERS, padded.shape[:3]))
+
+
+def _depth_within(box: Grid, points: np.ndarray) -> np.ndarray:
+    """0 for points (3, N) beyond a box or at its rim, rising to 1 for those well within."""
+    middle = box.centre.astype(np.float32)[:, None]
+    reach = (box.extent_mm / 2 - box.spacing_mm).astype(np.float32)[:, None]
+    blend = (_BLEND_KNOTS * box.spacing_mm).astype(np.float32)[:, None]
+    return ((reach - np.abs(points - middle)) / blend).min(0).clip(0, 1)
+
+
+def _excess_error(chain: list[Link], last: Spline, lattice: Grid) -> tuple[np.ndarray, Grid]:
+    """By how much a round trip through a chain and a last spline exceeds the goal, at probes within a lattice."""
+    # The outermost knots only fade out.
+    inner = lattice.region(_BLEND_KNOTS, np.subtract(lattice.shape, 2 * _BLEND_KNOTS).clip(1))
+    probes = inner.resized(np.ceil(np.divide(inner.shape, _PROBE_SPACING)).astype(int).clip(max=_MOST_PROBES_PER_AXIS))
+    points, images = _points_and_images([*chain, Link(last, probes.voxel_count)], probes)
+    errors = np.sqrt(np.square(images - points).sum(0)).reshape(probes.shape)
+    return (errors - _GOAL).clip(0, _LARGEST_EXCESS), probes
+
+
+def _lattice_over(excess: np.ndarray, probes: Grid, densities: np.ndarray, most_knots: float) -> Grid | None:
+    """Over as much of the excess error as it can hold; None if there is hardly any, or it could hold too little."""
+    if np.count_nonzero(excess) <= _LEAST_SHARE_MISSING * probes.voxel_count:
         return None
     profiles = [np.cumsum(excess.sum(others, float)) for others in ((1, 2), (0, 2), (0, 1))]
-    for left_out, finer in ((0, 4), (0, 3), *((share, 2) for share in (0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3))):
-        first, last = np.array([np.searchsorted(p / p[-1], (left_out + 1e-9, 1 - left_out - 1e-9)) for p in profiles]).T
-        start, stop = np.maximum(first - 1, 0), np.minimum(last + 2, np.array(grid.shape) - 1)
-        if np.prod((stop - start) * factors * finer + 1.0) <= _MOST_PATCH_NODES:
-            return start, stop - start, factors * finer
+    for share in _SHARES_LEFT_OUT:
+        first, last = np.transpose([np.searchsorted(profile / profile[-1], (share, 1 - share)) for profile in profiles])
+        box = probes.region(first, last - first + 1)
+        shape = np.ceil(box.extent_mm * densities).astype(int) + 2 * (_BLEND_KNOTS + 1)
+        if shape.prod(dtype=float) <= most_knots:
+            return Grid.centred(shape, np.diag(1 / densities), box.centre)
     return None

@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from .grid import Grid
 from .images import Volume
+from .matrices import determinant
 from .transform import Transform
 
 _VOXELS_PER_SLAB = 1_500_000
-
-
-def determinant(a: Any, b: Any, c: Any) -> Any:
-    """Of the 3×3 matrices whose columns are a, b and c: arrays or tensors of shape (3, ...)."""
-    return a[0] * (b[1] * c[2] - b[2] * c[1]) + a[1] * (b[2] * c[0] - b[0] * c[2]) + a[2] * (b[0] * c[1] - b[1] * c[0])
 
 
 def jacobian_determinant(transform: Transform, grid: Grid) -> Volume:

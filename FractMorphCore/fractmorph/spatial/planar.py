@@ -7,14 +7,18 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
+from .bsplines import basis_matrix
 from .grid import Grid, affine_matrix
-from .steps import Affine, DisplacementField, Spline, Step, spline_of
+from .spline import Spline
+from .steps import Affine, DisplacementField, Step
+
+_FLATTEN = np.diag([1, 1, 0])
 
 
 def spline_from_2d(coefficients: np.ndarray, knots: Grid, order: int) -> Spline:
     """Of `coefficients` (1, H, W, 2). They are repeated along z as often as a spline of that order needs."""
     repeated = np.repeat(with_z(coefficients), order + 1, axis=0)
-    return spline_of(repeated, Grid.centred(repeated.shape[:3], knots.steps, knots.centre), order)
+    return Spline(repeated, Grid.centred(repeated.shape[:3], knots.steps, knots.centre), order)
 
 
 def with_z(vectors: np.ndarray) -> np.ndarray:
@@ -43,8 +47,8 @@ def step_to_2d(step: Step) -> sitk.Transform:
         return sitk.AffineTransform(step.matrix[:2, :2].ravel().tolist(), step.matrix[:2, 3].tolist())
     if isinstance(step, DisplacementField):
         return sitk.DisplacementFieldTransform(field_image_2d(step, np.float64))
-    images = [image[:, :, 0] for image in step.transform.GetCoefficientImages()[:2]]
-    return sitk.BSplineTransform(images, step.transform.GetOrder())
+    images = [step.knots.sitk_image(step.coefficients[..., axis].astype(np.float64))[:, :, 0] for axis in range(2)]
+    return sitk.BSplineTransform(images, step.order)
 
 
 def field_image_2d(field: DisplacementField, dtype: type) -> sitk.Image:
@@ -58,13 +62,31 @@ def in_plane(step: Step) -> Step:
         matrix = step.matrix.copy()
         matrix[2], matrix[:, 2] = (0, 0, 1, 0), (0, 0, 1, 0)
         return Affine(matrix)
-    field = step.as_field() if isinstance(step, Spline) else step
-    across = int(np.abs(field.grid.directions[2]).argmax())
-    along = [axis for axis in range(3) if axis != across]
-    flatten = np.diag([1, 1, 0])
-    steps = np.column_stack([(0, 0, 1), flatten @ field.grid.steps[:, along]])
-    origin = flatten @ field.grid.index_to_world[:3, 3]
-    plane = Grid((1, *(field.grid.shape[axis] for axis in along)), affine_matrix(steps, origin))
+    if isinstance(step, Spline) and np.isclose(np.abs(step.knots.directions[2]).max(), 1):
+        return _spline_in_plane(step)
+    field = DisplacementField.of_spline(step) if isinstance(step, Spline) else step
+    plane = _plane_of(field.grid)
     points = plane.points()
-    vectors = (field.map_points(points) - points) @ flatten
+    vectors = (field.map_points(points) - points) @ _FLATTEN
     return replace(field, vectors=vectors.astype(field.vectors.dtype), grid=plane)
+
+
+def _spline_in_plane(spline: Spline) -> Spline:
+    """Of one with an axis along z."""
+    across = _axis_across(spline.knots)
+    level = spline.knots.world_to_index[across, 3:]
+    (weights,) = basis_matrix(level, spline.knots.shape[across], spline.order).astype(spline.coefficients.dtype)
+    coefficients = np.tensordot(weights, spline.coefficients[..., :2], (0, across))
+    return spline_from_2d(coefficients[None], _plane_of(spline.knots), spline.order)
+
+
+def _axis_across(grid: Grid) -> int:
+    return int(np.abs(grid.directions[2]).argmax())
+
+
+def _plane_of(grid: Grid) -> Grid:
+    """One of a grid's slices, laid into the plane z = 0."""
+    along = [axis for axis in range(3) if axis != _axis_across(grid)]
+    steps = np.column_stack([(0, 0, 1), _FLATTEN @ grid.steps[:, along]])
+    origin = _FLATTEN @ grid.index_to_world[:3, 3]
+    return Grid((1, *(grid.shape[axis] for axis in along)), affine_matrix(steps, origin))

@@ -9,13 +9,15 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from .grid import Grid, affine_matrix, apply_matrix
+from .fading import ends_at_zero, faded
+from .grid import Grid, affine_matrix, apply_linear_part, apply_matrix
+from .spline import Spline
 
 # Beside a bend, cubic and linear interpolation differ by this share of its second difference.
 _CUBIC_GAP_PER_SECOND_DIFFERENCE = 0.074
 _LARGEST_CUBIC_GAP_MM = 0.3
 _MOST_SUBDIVIDED_NODES = 2_500_000
-_NODES_PER_SPLINE_SPAN = 6
+_NODES_PER_SPLINE_CELL, _SPLINE_NODES_PER_AXIS = 6, (48, 192)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,25 @@ class DisplacementField:
         image = sitk.TransformToDisplacementField(transform, sitk.sitkVectorFloat32, *grid.sitk_geometry())
         return cls(sitk.GetArrayFromImage(image), grid)
 
+    @classmethod
+    def of_spline(cls, spline: Spline) -> DisplacementField:
+        """Sampled finely over its domain."""
+        shape = np.clip(np.multiply(spline.domain.shape, _NODES_PER_SPLINE_CELL), *_SPLINE_NODES_PER_AXIS)
+        grid = spline.domain.resized(shape)
+        vectors = spline.on_parallel(grid)
+        assert vectors is not None
+        return cls(vectors, grid)
+
+    @property
+    def ends_at_zero(self) -> bool:
+        return ends_at_zero(self.vectors)
+
+    def faded(self, margin: int = 1) -> DisplacementField:
+        """Padded so that it keeps its rim's value for `margin` nodes, and then falls to zero."""
+        in_voxels = apply_linear_part(self.grid.world_to_index, self.vectors)
+        values, grid = faded(np.moveaxis(in_voxels, -1, 0), self.grid, margin)
+        return DisplacementField(apply_linear_part(grid.index_to_world, np.moveaxis(values, 0, -1)), grid)
+
     def map_points(self, points: np.ndarray) -> np.ndarray:
         index = apply_matrix(self.grid.world_to_index, points).reshape(-1, 3)
         within = ((index >= -0.5) & (index < np.array(self.grid.shape) - 0.5)).all(1, keepdims=True)
@@ -76,9 +97,9 @@ class DisplacementField:
 
     def for_any_interpolation(self) -> DisplacementField:
         """Subdivided if it bends sharply, so that Slicer's cubic reading stays close to ITK's linear one."""
-        return self.subdivided(self.subdivision_needed())
+        return self.subdivided(self._subdivision_needed())
 
-    def bends_mm(self, percentile: float) -> np.ndarray:
+    def _bends_mm(self, percentile: float) -> np.ndarray:
         """A percentile of the length of the second differences, along each axis."""
         bends = []
         for axis in range(3):
@@ -88,44 +109,14 @@ class DisplacementField:
             bends.append(np.percentile(np.einsum("...i,...i", second, second), percentile) if second.size else 0)
         return np.sqrt(bends)
 
-    def subdivision_needed(self) -> np.ndarray:
+    def _subdivision_needed(self) -> np.ndarray:
         """The factor along each axis. The very sharpest bends are left out: each would multiply the file."""
-        bends = self.bends_mm(99.95)
+        bends = self._bends_mm(99.95)
         factors = np.ceil(bends * _CUBIC_GAP_PER_SECOND_DIFFERENCE / _LARGEST_CUBIC_GAP_MM).clip(1, 6).astype(int)
         # Python's integers, since numpy 1's have 32 bits on Windows.
         while factors.max() > 1 and int(factors.prod()) * self.grid.voxel_count > _MOST_SUBDIVIDED_NODES:
             factors[np.where(factors > 1, bends / factors, np.inf).argmin()] -= 1
         return factors
-
-
-@dataclass(frozen=True, eq=False)
-class Spline:
-    """Another program's B-spline transform, kept as it is so that it is scored and applied exactly."""
-
-    transform: sitk.BSplineTransform
-
-    def map_points(self, points: np.ndarray) -> np.ndarray:
-        return np.reshape([self.transform.TransformPoint(p) for p in points.reshape(-1, 3).tolist()], points.shape)
-
-    def to_sitk(self) -> sitk.Transform:
-        return self.transform
-
-    @property
-    def domain(self) -> Grid:
-        """The box in which it is defined, with a voxel for each span between its knots."""
-        knots = Grid.from_sitk(self.transform.GetCoefficientImages()[0])
-        return Grid.centred(self.transform.GetTransformDomainMeshSize()[::-1], knots.steps, knots.centre)
-
-    def as_field(self) -> DisplacementField:
-        """Sampled finely over its domain."""
-        shape = np.clip(np.multiply(self.domain.shape, _NODES_PER_SPLINE_SPAN), 48, 192)
-        return DisplacementField.sampled(self.transform, self.domain.resized(shape))
-
-
-def spline_of(coefficients: np.ndarray, knots: Grid, order: int) -> Spline:
-    """The B-spline with these `coefficients` (D, H, W, 3), which are displacements in LPS mm, at its knots."""
-    images = [knots.sitk_image(np.array(coefficients[..., axis], np.float64)) for axis in range(3)]
-    return Spline(sitk.BSplineTransform(images, order))
 
 
 Step = Affine | DisplacementField | Spline

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import SimpleITK as sitk
@@ -15,9 +16,10 @@ from ..progress import SILENT, Progress
 from . import planar
 from .grid import Grid
 from .images import ImageT, Segmentation
-from .steps import Affine, DisplacementField, Spline, Step
-
-_POLISHING_STEPS, _POLISHING_RATE = 20, 0.7
+from .inverse import invert, unmap_points
+from .resampling import displacements, has_splines, resampled
+from .spline import Spline
+from .steps import Affine, DisplacementField, Step
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +56,7 @@ class Transform:
         if isinstance(transform, sitk.DisplacementFieldTransform):
             return cls((DisplacementField.from_sitk(transform.GetDisplacementField()),))
         if isinstance(transform, sitk.BSplineTransform):
-            return cls((Spline(transform),))
+            return cls((Spline.from_sitk(transform),))
         return cls((Affine.from_sitk(transform),))
 
     def to_sitk(self) -> sitk.Transform:
@@ -90,43 +92,36 @@ class Transform:
         """The chain in which a point passes through this transform first, and then through the other."""
         return Transform(self.steps + other.steps, max(self.dimension, other.dimension))
 
-    def inverse(self, progress: Progress = SILENT, *, subdivide: bool = True) -> Transform:
-        """The opposite mapping. Fields are inverted numerically, which needs torch.
+    def inverse(self, progress: Progress = SILENT, *, corrected: bool = True) -> Transform:
+        """The opposite mapping. Each deformation is inverted numerically, into as many as three splines.
 
-        Without `subdivide` they keep their nodes, which is quicker and smaller, and good enough for warping labels.
+        Unless `corrected` it is one spline, which is quicker and smaller, and good enough for warping labels.
         """
-        steps: list[Step] = []
-        for step in reversed(self.steps):
-            if isinstance(step, Affine):
-                steps.append(Affine(np.linalg.inv(step.matrix)))
-            else:
-                from .inverse import invert_field
-
-                steps.extend(invert_field(step.as_field() if isinstance(step, Spline) else step, progress, subdivide))
+        steps = (undoing for step in reversed(self.steps) for undoing in invert(step, progress, corrected=corrected))
         inverse = Transform(tuple(steps))
         return inverse.in_plane() if self.dimension == 2 else inverse
 
     def map_points(self, points: ArrayLike) -> np.ndarray:
         """Where the transform takes points (..., 3) in LPS mm. A 2D transform leaves their z as it is."""
+        return self._through([step.map_points for step in self.steps], points)
+
+    def unmap_points(self, points: ArrayLike) -> np.ndarray:
+        """The points that map to these. Solved point by point, so more exact than `inverse().map_points`."""
+        return self._through([partial(unmap_points, step) for step in reversed(self.steps)], points)
+
+    def _through(self, mappings: list[Callable[[np.ndarray], np.ndarray]], points: ArrayLike) -> np.ndarray:
         given = np.array(points, np.float64)
         mapped = given * (1, 1, 0) if self.dimension == 2 else given
-        for step in self.steps:
-            mapped = step.map_points(mapped)
+        for mapping in mappings:
+            mapped = mapping(mapped)
         if self.dimension == 2:
             mapped[..., 2] = given[..., 2]
         return mapped
 
-    def unmap_points(self, points: ArrayLike) -> np.ndarray:
-        """The points that map to these. Solved point by point, so more exact than `inverse().map_points`."""
-        rough = self.inverse(subdivide=False)
-        goal = rough.map_points(points)
-        found = goal.copy()
-        for _ in range(_POLISHING_STEPS):
-            found += _POLISHING_RATE * (goal - rough.map_points(self.map_points(found)))
-        return found
-
     def flattened(self, grid: Grid) -> DisplacementField:
         """The whole transform as one displacement field on a grid."""
+        if has_splines(self.steps):
+            return DisplacementField(displacements(self.steps, grid, np.float32), grid)
         return DisplacementField.sampled(self._resampler, grid)
 
     def for_any_interpolation(self) -> Transform:
@@ -158,19 +153,7 @@ class Transform:
             raise InputError(
                 f"The values of {image.name} are {target}, which cannot be {outside:g} outside it. Give another value."
             )
-        # ITK would cut off the fraction of an interpolated whole number, where rounding is right.
-        rounded = image.interpolator == sitk.sitkLinear and target.kind in "iu"
-        working = np.result_type(target, np.float32) if rounded else target
-        size, origin, spacing, direction = onto.sitk_geometry()
-        pixel = sitk.GetImageFromArray(np.zeros((1, 1), working)).GetPixelID()
-        source, interpolator = image.grid.sitk_image(image.array), sitk.sitkBSpline if cubic else image.interpolator
-        resampled = sitk.Resample(
-            source, size, self._resampler, interpolator, origin, spacing, direction, outside, pixel
-        )
-        values = sitk.GetArrayViewFromImage(resampled)
-        if cubic:
-            values = np.where(values == working.type(outside), values, _without_overshoot(values, image.array, target))
-        array = np.rint(values, out=np.empty(onto.shape, target), casting="unsafe") if rounded else values.copy()
+        array = resampled(image, onto, self.steps, lambda: self._resampler, outside, target, cubic=cubic)
         return replace(image, array=array, grid=onto)
 
     def warp_segmentation(self, segmentation: Segmentation, onto: Grid) -> Segmentation:
@@ -185,9 +168,3 @@ def _filled_from_nearest(array: np.ndarray, known: np.ndarray) -> np.ndarray:
     if not known.any():
         return np.zeros_like(array)
     return array[tuple(ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True))]
-
-
-def _without_overshoot(values: np.ndarray, source: np.ndarray, target: np.dtype) -> np.ndarray:
-    """A cubic spline overshoots at edges, which must not make a dose negative or wrap a whole number around."""
-    limits = np.iinfo(target) if target.kind in "iu" else np.finfo(target)
-    return values.clip(0 if source.min() >= 0 else float(limits.min), float(limits.max))

@@ -10,13 +10,13 @@ import slicer
 import vtk
 from scipy.linalg import polar
 
-from fractmorph.spatial import LPS_TO_RAS, Affine, DisplacementField, Grid, Segmentation, Transform
+from fractmorph.spatial import LPS_TO_RAS, Affine, DisplacementField, Grid, Segmentation, Spline, Transform
 from fractmorph.spatial.grid import apply_matrix
 
 from ..Job import Pausable
 from ..Process.SceneImage import SceneImage
 from . import Node
-from .Fields import exactField, gridTransform
+from .Fields import exactStep, gridTransform, splineTransform
 from .Geometry import covering, fittedMatrix, lattice, linearMatrix, mapPoints
 
 _POINTS_PER_STEP = 20_000
@@ -73,12 +73,12 @@ def sampled(transform: Any, grid: Grid, mostSamples: int = _MOST_SAMPLES) -> Pau
 
 
 def _exactly(transform: Any) -> Transform | None:
-    """A chain of matrices and plain fields, such as a fresh result, needs no sampling, which takes seconds."""
+    """A chain of matrices, plain fields and splines, such as a fresh result, needs no sampling, which takes seconds."""
     parts, steps = vtk.vtkCollection(), []
     slicer.vtkMRMLTransformNode.FlattenGeneralTransform(parts, transform)
     for part in parts:
         matrix = linearMatrix(part)
-        if (step := exactField(part) if matrix is None else Affine(matrix)) is None:
+        if (step := exactStep(part) if matrix is None else Affine(matrix)) is None:
             return None
         steps.append(step)
     return Transform(tuple(steps))
@@ -122,7 +122,8 @@ def setTransform(node: Node, transform: Transform) -> None:
 
 
 def addTransform(transform: Transform, name: str) -> Node:
-    kind = "Linear" if transform.matrix is not None else "Grid" if len(transform.steps) == 1 else ""
+    isOneField = [type(step) for step in transform.steps] == [DisplacementField]
+    kind = "Linear" if transform.matrix is not None else "Grid" if isOneField else ""
     node = slicer.mrmlScene.AddNewNodeByClass(f"vtkMRML{kind}TransformNode", slicer.mrmlScene.GenerateUniqueName(name))
     setTransform(node, transform)
     return node
@@ -133,7 +134,9 @@ def _rasMatrix(matrix: np.ndarray) -> Any:
 
 
 def _vtkStep(step: Any) -> Any:
-    if not isinstance(step, Affine):
+    if isinstance(step, Spline):
+        return splineTransform(step)
+    if isinstance(step, DisplacementField):
         return gridTransform(step)
     linear = vtk.vtkTransform()
     linear.SetMatrix(_rasMatrix(step.matrix))

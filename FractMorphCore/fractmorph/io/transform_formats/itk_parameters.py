@@ -13,9 +13,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from ...errors import InputError
-from ...spatial import DisplacementField, Grid, Transform, planar
+from ...spatial import DisplacementField, Grid, Spline, Transform, planar
 from ...spatial.grid import affine_matrix
-from ...spatial.steps import Step, spline_of
+from ...spatial.steps import Step
 
 _LINEAR: dict[str, Callable[[int], sitk.Transform]] = {
     "Affine": sitk.AffineTransform,
@@ -68,7 +68,7 @@ def from_parameters(
         if min(grid.shape[-dimension:]) <= spline_order:
             raise damaged(path, "its B-spline has too few nodes")
         coefficients = np.moveaxis(parameters.reshape(dimension, *grid.shape), 0, -1)
-        step = (spline_of if dimension == 3 else planar.spline_from_2d)(coefficients, grid, spline_order)
+        step = (Spline if dimension == 3 else planar.spline_from_2d)(coefficients, grid, spline_order)
     return Transform((step,), dimension)
 
 

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...spatial import LPS_TO_RAS, Affine, Transform
+from ...spatial import LPS_TO_RAS, Affine, Spline, Transform
 from ...spatial.grid import apply_matrix
-from ...spatial.steps import spline_of
 from ..images import ImageSource
 from .nifti_frames import Placement, field_to, fitted_matrix, read_vectors
 
@@ -51,7 +50,7 @@ def read_niftyreg_image(path: Path, image: Any, moving: ImageSource | None) -> T
     coefficients = apply_matrix(np.linalg.inv(matrix), ends) - place.grid.points()
     # The image's first voxels lie on the very edge of the spline's domain, and ITK moves nothing beyond that.
     padded = np.pad(coefficients, [(1, 1)] * 3 + [(0, 0)], "edge")
-    return Transform((spline_of(padded, place.grid.region(-1, padded.shape[:3]), 3), Affine(matrix)))
+    return Transform((Spline(padded, place.grid.region(-1, padded.shape[:3]), 3), Affine(matrix)))
 
 
 def _world_to_ras(image: ImageSource | None) -> np.ndarray:

@@ -1,0 +1,120 @@
+"""The B-splines that results are made of: their values, their folds, their inverse and their files."""
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import torch
+from scipy import ndimage
+
+from fractmorph import io
+from fractmorph.spatial import Grid, LabelMap, Spline, Transform, Volume, jacobian_determinant
+from fractmorph.spatial.fitting import fit_spline
+from fractmorph.spatial.grid import apply_matrix
+from fractmorph.spatial.raster import Raster
+from phantoms import about_centre, oblique_grid, phantom_grid, rotation
+
+TURN = Transform.linear(about_centre(rotation(12), (1, -2, 3)))
+
+
+def noisy_spline(knots, order=3):
+    return Spline(np.random.default_rng(0).normal(0, 1, (*knots.shape, 3)), knots, order)
+
+
+def random_points(grid, beyond=0, count=300):
+    index = np.random.default_rng(1).uniform(-beyond, np.add(grid.shape, beyond - 1), (count, 3))
+    return apply_matrix(grid.index_to_world, index)
+
+
+def by_itk(transform, points):
+    return np.array([transform.TransformPoint(point) for point in points.tolist()])
+
+
+def fitted(values, nodes, scan):
+    return fit_spline(Raster(torch.tensor(values, dtype=torch.float32), nodes), scan)
+
+
+@pytest.fixture(scope="module")
+def contraction():
+    """As of a heart: thick slices shear, and a ball in them shrinks to a third of its width. Also the scan's grid."""
+    scan = phantom_grid((8, 60, 60), (10, 1.5, 1.5), rotation(20))
+    nodes = scan.coarsened(3)
+    offsets = np.indices(nodes.shape) - np.reshape((3.5, 14.5, 14.5), (3, 1, 1, 1))
+    nearness = np.exp(-np.square(offsets / np.reshape((2, 5, 5), (3, 1, 1, 1))).sum(0))
+    values = nearness * (offsets * np.reshape((-0.2, -0.67, -0.67), (3, 1, 1, 1)) + 0.4)
+    values[2, ::2] += nearness[::2]
+    return Transform((fitted(values, nodes, scan).spline,)).then(TURN), scan
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+@pytest.mark.parametrize("count", [20, 400])
+def test_points_map_as_in_itk_within_the_domain_and_beyond(order, count):
+    spline = noisy_spline(oblique_grid((7, 9, 8), left_handed=True), order)
+    points = random_points(spline.knots, beyond=1, count=count)
+    np.testing.assert_allclose(spline.map_points(points), by_itk(spline.to_sitk(), points), atol=1e-9)
+
+
+@pytest.mark.parametrize("chain", ["spline, matrix", "matrix, spline", "spline, spline"])
+@pytest.mark.parametrize("axes", ["the same", "swapped and flipped", "tilted"])
+def test_images_and_labels_are_warped_as_itk_warps_them(monkeypatch, chain, axes):
+    monkeypatch.setattr("fractmorph.spatial.resampling._VOXELS_PER_SLAB", 1000)
+    knots = oblique_grid((7, 9, 8))
+    parts = {"spline": Transform((noisy_spline(knots),)), "matrix": TURN}
+    first, second = (parts[name] for name in chain.split(", "))
+    transform, steps = first.then(second), knots.steps * 0.43
+    steps = {"swapped and flipped": steps[:, [2, 0, 1]] * (1, -1, 1), "tilted": rotation(5) @ steps}.get(axes, steps)
+    grid = Grid.centred((15, 17, 16), steps, knots.centre)
+    values = np.random.default_rng(2).integers(1, 100, grid.shape).astype(np.uint8)
+    for image in (Volume(values.astype(np.float32), grid), LabelMap(values, grid)):
+        expected = sitk.Resample(image.to_sitk(), transform.to_sitk(), image.interpolator)
+        np.testing.assert_allclose(transform.warp(image, grid).array, sitk.GetArrayFromImage(expected), atol=1e-4)
+
+
+def test_a_fitted_spline_passes_through_thick_slices_and_near_the_nodes_within_them():
+    scan = phantom_grid((8, 40, 40), (10, 1.5, 1.5), rotation(20))
+    nodes = scan.coarsened(3)
+    values = np.zeros((3, *nodes.shape))
+    values[2, 4] = 2
+    values[1] = np.sin(np.arange(20) / 3)
+    moved = fitted(values, nodes, scan).spline.map_points(nodes.points())
+    found = apply_matrix(nodes.world_to_index, moved) - np.moveaxis(np.indices(nodes.shape), 0, -1)
+    np.testing.assert_allclose(found[1:-1, 2:-2, 2:-2], np.moveaxis(values, 0, -1)[1:-1, 2:-2, 2:-2], atol=0.03)
+
+
+@pytest.mark.parametrize("strength", [1.0, 5.0])
+def test_fitting_removes_every_fold_and_leaves_the_rest_alone(strength):
+    nodes = oblique_grid((26, 30, 30))
+    values = np.zeros((3, *nodes.shape))
+    values[:, 6:10, 6:12, 6:12] = strength * np.random.default_rng(0).normal(size=(3, 4, 6, 6))
+    values[2, 22, 26, 26] = 0.3
+    fine = nodes.region(0, (60, 64, 64), 0.27)
+    folded = Transform((Spline(np.moveaxis(values, 0, -1) @ nodes.steps.T, nodes),))
+    assert jacobian_determinant(folded, fine).array.min() < 0
+    mended = fitted(values, nodes, nodes)
+    assert jacobian_determinant(Transform((mended.spline,)), fine).array.min() > 0
+    assert (float(mended.field.values[2, 24, 28, 28]), mended.shrinkage) == pytest.approx((0.3, 1), abs=1e-3)
+
+
+def test_there_and_back_through_the_two_files_is_within_a_tenth_of_a_voxel(contraction, tmp_path):
+    transform, scan = contraction
+    points = random_points(scan.region((2, 20, 20), (4, 20, 20)), count=1000)
+    there = transform.map_points(points)
+
+    def misses(back):
+        return np.linalg.norm((back - points) @ scan.world_to_index[:3, :3].T, axis=1)
+
+    io.write_transform(transform.inverse(), tmp_path / "inverse.h5")
+    assert np.percentile(misses(by_itk(sitk.ReadTransform(str(tmp_path / "inverse.h5")), there)), 99) < 0.1
+    assert np.percentile(misses(transform.inverse(corrected=False).map_points(there)), 99) > 0.3
+    assert misses(transform.unmap_points(there)).max() < 0.001
+
+
+def test_the_file_holds_exactly_the_transform_in_under_half_its_bytes(monkeypatch, tmp_path):
+    monkeypatch.setattr("fractmorph.io.hdf5_transforms._NUMBERS_PER_CHUNK", 50_000)
+    nodes = oblique_grid((21, 31, 27), left_handed=True)
+    values = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 10, (3, *nodes.shape)), (0, 2, 2, 2))
+    spline, path = fitted(values, nodes, nodes).spline, tmp_path / "transform.h5"
+    transform, points = Transform((spline,)).then(TURN), random_points(nodes, beyond=8)
+    io.write_transform(transform, path)
+    assert path.stat().st_size < spline.coefficients.nbytes / 2
+    np.testing.assert_array_equal(io.read_transform(path).steps[0].coefficients, spline.coefficients)
+    np.testing.assert_allclose(by_itk(sitk.ReadTransform(str(path)), points), transform.map_points(points), atol=1e-5)
