@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+import fractmorph
 from elastix_files import spline_settings, write_elastix
 from fractmorph import io
 from fractmorph.spatial.grid import apply_matrix
@@ -45,6 +46,21 @@ def test_ants(composite):
         inverts = [True, False] if not composite and files is result["invtransforms"] else None
         expected = ants.apply_transforms_to_points(3, DataFrame(POINTS, columns=list("xyz")), files, inverts)
         assert_maps(files, POINTS, expected.to_numpy())
+
+
+def test_ants_reads_a_result_and_its_inverse():
+    ants = pytest.importorskip("ants", reason="ANTsPy is not installed")
+    from pandas import DataFrame
+
+    result = fractmorph.register("fixed.nii", "moving.nii", preset="fast")
+    result.save("out")
+    assert result.fixed_to_moving.matrix is None
+    for path, transform in {
+        "out/transform.h5": result.fixed_to_moving,
+        "out/inverse.h5": result.moving_to_fixed,
+    }.items():
+        expected = ants.apply_transforms_to_points(3, DataFrame(POINTS, columns=list("xyz")), [path], [False])
+        assert_maps(transform, POINTS, expected.to_numpy())
 
 
 def by_transformix(itk, path, points):

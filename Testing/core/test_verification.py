@@ -18,7 +18,7 @@ from fractmorph.registration.overlay import EdgePair
 from fractmorph.registration.plan import make_plan
 from fractmorph.registration.scan import prepare
 from fractmorph.report import write_pair_report
-from fractmorph.spatial import DisplacementField, Grid, Transform, Volume, fields, folds
+from fractmorph.spatial import DisplacementField, Grid, Transform, Volume, folds
 from fractmorph.spatial.grid import affine_matrix, apply_matrix
 from fractmorph.spatial.raster import Raster
 from phantoms import (
@@ -97,7 +97,8 @@ def test_the_discrete_search_finds_two_halves_that_slide():
     )
     field = discrete_search(EdgePair(fixed, moving, np.eye(4), 30_000, 0).overlay(np.eye(4)), 6)
     clear = POINTS[np.abs(POINTS[:, 0] - CENTRE[0]) > 8]
-    assert np.median(error_mm(Transform((fields.to_world(field),)), clear, clear + slide(clear))) < 1.5
+    in_mm = DisplacementField(field.values.movedim(0, -1).numpy() @ field.grid.steps.T, field.grid)
+    assert np.median(error_mm(Transform((in_mm,)), clear, clear + slide(clear))) < 1.5
 
 
 def test_a_deformation_that_does_harm_is_dropped_with_a_note(monkeypatch):
