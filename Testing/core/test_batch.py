@@ -89,7 +89,8 @@ def test_bad_rows_get_errors_and_the_others_go_on(tmp_path, capsys):
     assert read_record(output / "007").settings.smoothness == 2
     assert [path.name for path in (study / "new").iterdir()] == ["out"]
     assert len([path for path in output.iterdir() if path.is_dir()]) == len(list(output.glob("*/report.html"))) == 5
-    assert (output / "report.html").is_file()
+    assert 'id="case-007"' in (output / "report.html").read_text(encoding="utf-8")
+    assert 'href="../report.html#case-007"' in (output / "007" / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_rerun_redoes_just_what_changed_or_is_not_whole(tmp_path):

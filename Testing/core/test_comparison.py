@@ -2,17 +2,19 @@
 
 import csv
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import fractmorph
-from fractmorph import InputError
+from fractmorph import InputError, Settings
 from fractmorph.batch.summary import write_tables
 from fractmorph.cli import main
 from fractmorph.cohort import Outcome
 from fractmorph.evaluation import Agreement, Scores, SegmentScores, paired_test
 from fractmorph.registration.record import Record
+from known_results import known_result
 
 # Student's own example (1908): hours of sleep that ten patients gained with each of two drugs.
 SLEEP = np.array(
@@ -88,6 +90,38 @@ def test_failures_misses_and_steering_are_all_reported(tmp_path):
     assert notes["similarity_after", None] == "left out: 2"
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "marks", "verdict"),
+    [
+        (A, B, {}, "B (b) is better: its mean Dice is 0.0079 higher (0.6617 against 0.6538) over 10 cases"),
+        (B, A, {}, "A (a) is better: its mean Dice is 0.0079 higher (0.6617 against 0.6538) over 10 cases"),
+        (A, A, {}, "Neither batch is better: both have a mean Dice of 0.6538."),
+        ({"1": 0.5, "2": 0.8}, {"1": 0.7, "2": 0.7}, {}, "Neither batch is clearly better. In B (b) the mean Dice"),
+        ({"1": 0.5}, {"1": 0.7}, {}, "B (b) is ahead: its mean Dice is 0.1000 higher (0.6000 against 0.5000), but one"),
+        (A, B, {"labels_steered": True}, "B (b) makes the images more alike: its mean similarity is 0.0158 higher"),
+    ],
+)
+def test_the_conclusion_claims_no_more_than_the_scores_show(tmp_path, monkeypatch, first, second, marks, verdict):
+    monkeypatch.chdir(tmp_path)
+    batch(tmp_path / "a", first)
+    batch(tmp_path / "b", second, **marks)
+    assert fractmorph.compare("a", "b").conclusion[0].startswith(verdict)
+
+
+def test_the_conclusion_says_how_the_batches_differ(tmp_path):
+    a, b = batch(tmp_path / "a", A | {"hard": 0.4}), batch(tmp_path / "b", B | {"hard": "Damaged."})
+    for folder, settings in ((a, Settings()), (b, Settings(preset="best", model="models/liver.safetensors"))):
+        replace(known_result(), settings=settings).save(folder / "003")
+    assert fractmorph.compare(a, b).conclusion[1:] == [
+        "They were run differently: model is none in A and liver.safetensors in B; "
+        "preset is balanced in A and best in B.",
+        "B failed in 1 of the cases that the other finished, which its scores do not show.",
+        "A has the better Dice in 0 of the 10 cases, and B in 9. The worst case has 0.6420 in A, and 0.6495 in B.",
+        "Of the other scores, B is better in HD95 (by 0.07 mm) and similarity (by 0.0158).",
+        "B has a clearly higher Dice in 1 of the 2 structures: <b>.",
+    ]
+
+
 def test_batches_that_were_not_scored_alike_are_not_passed_off_as_comparable(tmp_path):
     comparison = fractmorph.compare(batch(tmp_path / "a", A), batch(tmp_path / "b", B, 0.6, hd95="slicerrt"))
     assert "hd95_after_mm" not in {row.score for row in comparison.differences}
@@ -100,16 +134,19 @@ def test_the_command_prints_the_test_and_writes_a_table_or_box_plots(tmp_path, c
     assert main(["evaluate", a, b, "-o", str(tmp_path / "c.csv")]) == 0
     printed = capsys.readouterr()
     assert "+0.0079 +0.0035 to +0.0123 0.0028" in " ".join(printed.out.split())
-    assert "<i> (not in A; failed in B)" in printed.err
+    assert f"B ({b}) is better" in " ".join(printed.out.split())
+    # A case that neither batch finished is named, and does not make the comparison unfair.
+    assert "<i> (not in A; failed in B)" in " ".join(printed.out.split())
+    assert not printed.err
     rows = list(csv.DictReader((tmp_path / "c.csv").read_text().splitlines()))
     assert [row["segment"] for row in rows[:3]] == ["", "<b>", "'=1+1"]
     assert float(rows[1]["high_95"]) == pytest.approx(0.024599, rel=1e-4)
 
     assert main(["evaluate", "--compare", a, b, "-o", str(tmp_path / "c.html")]) == 0
     page = (tmp_path / "c.html").read_text("utf-8")
-    assert page.count("data:image/svg+xml") == 2
+    assert page.count("<figure") == 2
     assert "&lt;i&gt; (not in A; failed in B)" in page
-    assert '<td class="text">&lt;b&gt;</td>' in page
+    assert '<td class="name">&lt;b&gt;</td>' in page
 
 
 def test_the_command_names_what_cannot_be_compared(tmp_path, capsys):

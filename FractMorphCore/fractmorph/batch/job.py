@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,7 +21,7 @@ from ..progress import SILENT
 from ..registration.inputs import Inputs
 from ..registration.record import Record, read_record
 from ..registration.result import Result
-from ..report import write_pair_report
+from ..report import link_to_cohort, write_pair_report
 from ..safe_writing import naming_errors
 from ..settings import Settings
 from .fingerprint import fingerprint
@@ -101,7 +101,8 @@ def _register_and_save(job: Job) -> Outcome:
 
 
 def _save(job: Job, result: Result, stamp: str) -> Outcome:
-    report = (lambda saved, path: write_pair_report(saved, path, title=job.case.id)) if job.report else None
+    case_id = job.case.id
+    report = partial(write_pair_report, title=case_id, cohort_link=link_to_cohort(case_id)) if job.report else None
     folder = case_folder(job.folder, list(job.case.paths.values()))
     set_aside = result.save(folder, write_report=report, fingerprint=stamp)
     with naming_errors(job.folder):

@@ -7,7 +7,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..evaluation import compare, evaluate
-from ..evaluation.comparison import SCORES, Comparison
+from ..evaluation.comparison import Comparison
+from ..evaluation.differences import SCORES
 from ..io.batch_tables import batch_tables
 from ..io.transforms import files_of, read_transform
 from ..registration.findings import score_warnings
@@ -80,4 +81,4 @@ def _show(comparison: Comparison) -> None:
         for row in comparison.differences
     ]
     terminal.show_table(("Score", *comparison.TITLES), rows)
-    terminal.say(*comparison.remarks)
+    terminal.say(*comparison.remarks, *comparison.conclusion)

@@ -33,5 +33,16 @@ class Outcome:
     def segments(self) -> list[dict[str, Any]]:
         return self.record.segment_rows() if self.record else []
 
+    @cached_property
+    def scored_structures(self) -> dict[str, dict[str, Any]]:
+        """The rows of `segments` that have a Dice, by name. Slicer lets segments share a name; these do not."""
+        rows: dict[str, dict[str, Any]] = {}
+        for row in self.segments:
+            name = row["segment"]
+            while name in rows:
+                name += " (again)"
+            rows[name] = row
+        return {name: row for name, row in rows.items() if "dice_after" in row}
+
     def __repr__(self) -> str:
         return f"<Outcome of {self.id}: {self.error or self.status}>"

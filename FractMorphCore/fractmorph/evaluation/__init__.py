@@ -1,6 +1,7 @@
 """Scores of any transform: overlap and surface distances of labels, landmark error, and folds. Needs no torch."""
 
-from .comparison import Comparison, PairedTest, compare, paired_test
+from .comparison import Comparison, compare
+from .differences import PairedTest, paired_test
 from .evaluating import evaluate
 from .overlap import Agreement
 from .scores import JacobianScores, LandmarkScores, Scores, SegmentScores

@@ -4,94 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import ArrayLike
 
 from .. import notebook
 from ..errors import InputError
 from ..files import PathLike
-from ..io.batch_tables import BatchScores, CaseScores, read_batch_scores
+from ..io.batch_tables import BatchScores, CaseScores, ScoreRow, read_batch_scores
 from ..io.tables import write_table
-
-
-@dataclass(frozen=True)
-class PairedTest:
-    """B against A, in the units of the values. The interval and p are NaN where nothing can be tested."""
-
-    a: tuple[float, ...] = field(repr=False)
-    b: tuple[float, ...] = field(repr=False)
-    count: int
-    mean_a: float
-    mean_b: float
-    difference: float
-    """The mean of B − A."""
-    interval: tuple[float, float]
-    """The difference's 95% confidence interval."""
-    p: float
-    """The two-sided p-value."""
-
-
-def paired_test(a: ArrayLike, b: ArrayLike) -> PairedTest:
-    """Student's paired t-test of two equally long lists of finite numbers. One pair, or no spread, gives no p."""
-    from scipy import stats
-
-    a, b = np.asarray(a, float), np.asarray(b, float)
-    if a.ndim != 1 or a.shape != b.shape or not a.size or not np.isfinite([a, b]).all():
-        raise InputError("A paired test needs two equally long lists of finite numbers.")
-    interval, p = (math.nan, math.nan), math.nan
-    # A spread that is only rounding would make any difference look certain.
-    if np.ptp(b - a) > 1e-12 * np.abs([a, b]).max():
-        test = stats.ttest_rel(b, a)
-        low, high = test.confidence_interval(0.95)
-        interval, p = (float(low), float(high)), float(test.pvalue)
-    means = float(a.mean()), float(b.mean()), float((b - a).mean())
-    return PairedTest(tuple(a.tolist()), tuple(b.tolist()), a.size, *means, interval, p)
-
-
-@dataclass(frozen=True)
-class Score:
-    title: str
-    decimals: int
-    source: str = ""
-    """'labels' or 'landmarks', if it is measured on something that can also steer a registration."""
-
-
-SCORES = {
-    "dice_after": Score("Dice", 4, "labels"),
-    "hd95_after_mm": Score("HD95 (mm)", 2, "labels"),
-    "mean_distance_after_mm": Score("Mean distance (mm)", 2, "labels"),
-    "merged_dice_after": Score("Dice of all merged", 4, "labels"),
-    "landmark_median_after_mm": Score("Median landmark error (mm)", 2, "landmarks"),
-    "similarity_after": Score("Similarity", 4),
-    "folds_pct": Score("Folds (%)", 3),
-    "jacobian_sd_log": Score("SD of log Jacobian", 3),
-    "seconds": Score("Time (s)", 2),
-}
-"""What is compared, by its column in a batch's tables."""
+from .conclusion import conclude
+from .differences import SCORES, Difference, PairedTest, paired_test
 
 _BEFORE = ("dice_before", "landmark_median_before_mm")
-
-
-@dataclass(frozen=True)
-class Difference:
-    score: str
-    """One of `SCORES`."""
-    structure: str | None
-    """None for whole cases, whose overlap scores are means over their structures."""
-    test: PairedTest
-    note: str
-
-    def cells(self) -> list[str]:
-        """For people, under `Comparison.TITLES`. ASCII, which every Windows console can show."""
-        test, decimals = self.test, SCORES[self.score].decimals
-        means = [f"{test.mean_a:.{decimals}f}", f"{test.mean_b:.{decimals}f}", f"{test.difference:+.{decimals}f}"]
-        if math.isnan(test.p):
-            return [str(test.count), *means, "", "", self.note]
-        interval = " to ".join(f"{end:+.{decimals}f}" for end in test.interval)
-        return [str(test.count), *means, interval, f"{test.p:#.2g}", self.note]
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,6 +34,8 @@ class Comparison:
     remarks: list[str]
     warnings: list[str]
     """Reasons why the comparison may not be fair."""
+    conclusion: list[str]
+    """In sentences. The first says which batch is better and by how much, and the others how the two differ."""
 
     def test(self, score: str = "dice_after", structure: str | None = None) -> PairedTest:
         """The test of one score, over whole cases or for one structure. Raises `KeyError` if it was not compared."""
@@ -163,13 +89,19 @@ def compare(a: PathLike, b: PathLike) -> Comparison:
         difference
         for score in scores
         for structure in (None, *structures)
-        if (difference := _difference(score, structure, list(pairs.values()), len(left_out)))
+        if (difference := _difference(score, structure, pairs, len(left_out)))
     ]
-    warnings = list(_warnings(pairs, left_out))
+    # A case that has no result in either batch favours neither.
+    in_neither = {case: why for case, why in left_out.items() if not any(case in batch.cases for batch in batches)}
+    in_one = {case: why for case, why in left_out.items() if case not in in_neither}
+    warnings = list(_warnings(pairs, in_one))
     if len(definitions) > 1:
         warnings.append("HD95 is not compared, because the two define it differently. Run both with the same --hd95.")
     remarks = list(_remarks(differences, batches))
-    return Comparison((batches[0].name, batches[1].name), list(pairs), left_out, differences, remarks, warnings)
+    if in_neither:
+        remarks.append(f"Left out, with a result in neither batch: {_listed(in_neither)}.")
+    names, conclusion = (batches[0].name, batches[1].name), conclude(differences, batches)
+    return Comparison(names, list(pairs), left_out, differences, remarks, warnings, conclusion)
 
 
 _Pair = tuple[CaseScores, CaseScores]
@@ -183,26 +115,37 @@ def _why_left_out(case: str, batches: Sequence[BatchScores]) -> str:
     )
 
 
-def _difference(score: str, structure: str | None, pairs: Sequence[_Pair], left_out: int) -> Difference | None:
-    rows = [[side.whole if structure is None else side.structures.get(structure) for side in pair] for pair in pairs]
-    scored = [[row for row in pair if row and score in row.values] for pair in rows]
-    if not (both := [pair for pair in scored if len(pair) == 2]):
+def _difference(score: str, structure: str | None, pairs: dict[str, _Pair], left_out: int) -> Difference | None:
+    scored = {case: _rows_with(score, structure, pair) for case, pair in pairs.items()}
+    both = {case: rows for case, rows in scored.items() if len(rows) == 2}
+    if not both:
         return None
+    rows_a, rows_b = zip(*both.values(), strict=True)
     source, notes = SCORES[score].source, []
-    if steered := [name for n, name in enumerate("AB") if any(source in pair[n].steered for pair in pairs)]:
+    steered = [name for n, name in enumerate("AB") if any(source in pair[n].steered for pair in pairs.values())]
+    if steered:
         notes.append(f"not independent: {source} steered {' and '.join(steered)}")
-    if source == "labels" and any(missed := [sum(pair[n].missed for pair in both) for n in (0, 1)]):
+    missed = [sum(row.missed for row in rows) for rows in (rows_a, rows_b)]
+    if source == "labels" and any(missed):
         notes.append(f"missed: {missed[0]} in A, {missed[1]} in B")
-    if unused := left_out + sum(len(pair) == 1 for pair in scored):
+    if unused := left_out + sum(len(rows) == 1 for rows in scored.values()):
         notes.append(f"left out: {unused}")
-    values = ([pair[n].values[score] for pair in both] for n in (0, 1))
-    return Difference(score, structure, paired_test(*values), "; ".join(notes))
+    test = paired_test([row.values[score] for row in rows_a], [row.values[score] for row in rows_b])
+    return Difference(score, structure, test, "; ".join(notes), tuple(both), is_independent=not steered)
+
+
+def _rows_with(score: str, structure: str | None, pair: _Pair) -> list[ScoreRow]:
+    rows = [side.whole if structure is None else side.structures.get(structure) for side in pair]
+    return [row for row in rows if row and score in row.values]
+
+
+def _listed(left_out: dict[str, str]) -> str:
+    return ", ".join(f"{case} ({why})" for case, why in left_out.items())
 
 
 def _warnings(pairs: dict[str, _Pair], left_out: dict[str, str]) -> Iterator[str]:
     if left_out:
-        listed = ", ".join(f"{case} ({why})" for case, why in left_out.items())
-        yield f"Left out, for want of a result on both sides: {listed}."
+        yield f"Left out, because only one batch has a result: {_listed(left_out)}."
     if one_sided := [case for case, (a, b) in pairs.items() if a.whole.values.keys() != b.whole.values.keys()]:
         yield f"Some scores are left out because only one side has them, in: {', '.join(one_sided)}."
     if unlike := [case for case, pair in pairs.items() if not _start_alike(*pair)]:

@@ -18,6 +18,11 @@ class SegmentPair:
     moving: Segment | None
 
 
+def structure_title(name: str) -> str:
+    """For a sentence or a table, where a bare label value would read as a number."""
+    return f"Label {name}" if name.isdecimal() else name
+
+
 def name_key(segment: Segment) -> str:
     """What a segment's name is matched by. Empty if it has none, or just its label value as one."""
     name = (segment.name or "").strip().casefold()

@@ -27,6 +27,8 @@ class CaseScores:
     hd95: str
     steered: frozenset[str]
     """Which of 'labels' and 'landmarks' steered the registration."""
+    folder: Path | None
+    """Of its result. It is known only beside a summary that still has its own name."""
     structures: dict[str, ScoreRow] = field(default_factory=dict)
 
 
@@ -61,7 +63,8 @@ def read_batch_scores(source: Path, columns: Sequence[str]) -> BatchScores:
         whole = ScoreRow(values, int(values.pop("missed", 0)))
         # A spreadsheet translates True and False, so anything but True is taken for False.
         steered = (kind for kind in ("labels", "landmarks") if row.get(f"{kind}_independent", "").lower() not in _TRUE)
-        batch.cases[case] = CaseScores(whole, row.get("hd95_definition", ""), frozenset(steered))
+        folder = summary.parent / row["folder"] if row.get("folder") and summary.name.lower() == SUMMARY else None
+        batch.cases[case] = CaseScores(whole, row.get("hd95_definition", ""), frozenset(steered), folder)
     if segments:
         for line, row in read_table(segments, ("id", "segment")).items():
             if row["id"] in batch.cases:

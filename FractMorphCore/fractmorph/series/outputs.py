@@ -46,7 +46,7 @@ def save_correction(correction: MotionCorrection, folder: Path, progress: Progre
         write_table(draft / TABLE, list(rows[0]), (list(row.values()) for row in rows))
         plot_motion(correction, draft / PLOT)
         if report:
-            write_motion_report(correction, (draft / PLOT).read_bytes(), draft / REPORT)
+            write_motion_report(correction, draft / REPORT)
         progress.report(1)
         return {
             "format_version": FORMAT_VERSION,
