@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,7 +13,8 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 # Between numpy's calls, threads take turns at Python's lock, so more of them gain nothing.
-_MOST_THREADS = 8
+_MOST_THREADS = 6
+_THREAD_NAME = "fractmorph-part"
 
 
 def core_count() -> int:
@@ -23,13 +25,18 @@ def core_count() -> int:
 
 
 def map_in_threads(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
-    """The function's value for each item, in order. After an error, the items that have not started are dropped."""
+    """The function's value for each item, in order. Work that is shared out already is not shared out again."""
     items = list(items)
     threads = min(core_count(), _MOST_THREADS, len(items))
-    if threads < 2:
+    if threads < 2 or threading.current_thread().name.startswith(_THREAD_NAME):
         return [function(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads, _THREAD_NAME) as pool:
         return list(pool.map(function, items))
+
+
+def in_parts(work: Callable[[slice], None], count: int, size: int) -> None:
+    """Call `work` on every run of `size` items out of `count`, in no set order."""
+    map_in_threads(work, [slice(start, min(start + size, count)) for start in range(0, count, size)])
 
 
 @contextmanager

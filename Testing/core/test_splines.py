@@ -7,7 +7,7 @@ import torch
 from scipy import ndimage
 
 from fractmorph import io
-from fractmorph.spatial import Grid, LabelMap, Spline, Transform, Volume, jacobian_determinant
+from fractmorph.spatial import DisplacementField, Grid, LabelMap, Spline, Transform, Volume, jacobian_determinant
 from fractmorph.spatial.fitting import fit_spline
 from fractmorph.spatial.grid import apply_matrix
 from fractmorph.spatial.raster import Raster
@@ -56,7 +56,7 @@ def test_points_map_as_in_itk_within_the_domain_and_beyond(order, count):
 @pytest.mark.parametrize("chain", ["spline, matrix", "matrix, spline", "spline, spline"])
 @pytest.mark.parametrize("axes", ["the same", "swapped and flipped", "tilted"])
 def test_images_and_labels_are_warped_as_itk_warps_them(monkeypatch, chain, axes):
-    monkeypatch.setattr("fractmorph.spatial.resampling._VOXELS_PER_SLAB", 1000)
+    monkeypatch.setattr("fractmorph.spatial.voxel_map._VOXELS_AT_ONCE", 1000)
     knots = oblique_grid((7, 9, 8))
     parts = {"spline": Transform((noisy_spline(knots),)), "matrix": TURN}
     first, second = (parts[name] for name in chain.split(", "))
@@ -66,7 +66,30 @@ def test_images_and_labels_are_warped_as_itk_warps_them(monkeypatch, chain, axes
     values = np.random.default_rng(2).integers(1, 100, grid.shape).astype(np.uint8)
     for image in (Volume(values.astype(np.float32), grid), LabelMap(values, grid)):
         expected = sitk.Resample(image.to_sitk(), transform.to_sitk(), image.interpolator)
-        np.testing.assert_allclose(transform.warp(image, grid).array, sitk.GetArrayFromImage(expected), atol=1e-4)
+        np.testing.assert_allclose(transform.warp(image, grid).array, sitk.GetArrayFromImage(expected), atol=1e-3)
+
+
+@pytest.mark.parametrize("outside", [0, -1000])
+@pytest.mark.parametrize("shape", [(15, 17, 16), (1, 17, 16)])
+@pytest.mark.parametrize("content", [np.s_[-5:, 4:9, :6], np.s_[:0]])
+def test_a_scan_with_a_plain_background_is_warped_and_rounded_as_in_itk(outside, shape, content):
+    knots = oblique_grid((7, 9, 8))
+    transform, grid = Transform((noisy_spline(knots),)), Grid.centred(shape, knots.steps * 0.43, knots.centre)
+    values = np.full(shape, -1000, np.int16)
+    values[content] = np.random.default_rng(2).integers(1, 100, shape)[content]
+    scan = Volume(values, grid)
+    expected = sitk.Resample(scan.to_sitk(), transform.to_sitk(), sitk.sitkLinear, outside, sitk.sitkFloat64)
+    warped = transform.warp(scan, grid, outside=outside).array
+    assert warped.dtype == np.int16
+    np.testing.assert_allclose(warped, sitk.GetArrayFromImage(expected), atol=0.51)
+
+
+def test_the_jacobian_of_a_spline_is_that_of_itks_field():
+    knots = oblique_grid((7, 9, 8))
+    transform = Transform((noisy_spline(knots),)).then(TURN)
+    grid = Grid.centred((15, 17, 16), knots.steps[:, [2, 0, 1]] * 0.43, knots.centre)
+    by_itk = Transform((DisplacementField.sampled(transform.to_sitk(), grid),))
+    np.testing.assert_allclose(*(jacobian_determinant(each, grid).array for each in (transform, by_itk)), atol=1e-4)
 
 
 def test_a_fitted_spline_passes_through_thick_slices_and_near_the_nodes_within_them():

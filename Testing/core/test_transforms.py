@@ -77,7 +77,8 @@ def test_the_jacobian_has_no_seams_between_slabs(monkeypatch):
     grid = oblique_grid()
     bent = Transform((DisplacementField(np.sin(grid.points() / 5), grid),))
     whole = jacobian_determinant(bent, grid).array
-    monkeypatch.setattr("fractmorph.spatial.jacobian._VOXELS_PER_SLAB", 1)
+    monkeypatch.setattr("fractmorph.spatial.voxel_map._VOXELS_AT_ONCE", 1)
+    monkeypatch.setattr("fractmorph.spatial.jacobian._LEAST_SLICES_PER_SLAB", 2)
     np.testing.assert_allclose(jacobian_determinant(bent, grid).array, whole, atol=1e-5)
 
 

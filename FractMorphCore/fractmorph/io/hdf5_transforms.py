@@ -11,7 +11,7 @@ import numpy as np
 
 from ..spatial import Affine, DisplacementField, Spline, Transform, planar
 from ..spatial.steps import Step
-from ..spatial.threads import in_parts
+from ..threads import in_parts
 
 _NUMBERS_PER_CHUNK = 1 << 17
 _LEAST_COMPRESSED_NUMBERS = 1000

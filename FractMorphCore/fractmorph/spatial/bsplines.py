@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
-from .threads import in_parts
+from ..threads import in_parts
 
 INTERPOLATING = 1 / 6
 """At a knot, a cubic spline takes this share of its value from each neighbouring coefficient along an axis."""
@@ -72,10 +72,8 @@ def prefilter_matrix(size: int, share: float = INTERPOLATING) -> np.ndarray:
 
 def filtered(vectors: np.ndarray, matrices: Sequence[np.ndarray], dtype: type[np.floating] = np.float32) -> np.ndarray:
     """Vectors (D, H, W, 3) with a matrix applied along each of their first three axes."""
-    used = [np.flatnonzero(matrix.any(0)) for matrix in matrices]
-    box = tuple(slice(columns[0], columns[-1] + 1) if len(columns) else slice(1) for columns in used)
-    across, down, along = (matrix[:, span].astype(dtype) for matrix, span in zip(matrices, box, strict=True))
-    rows = np.ascontiguousarray(vectors[box].transpose(0, 1, 3, 2), dtype)
+    across, down, along = (matrix.astype(dtype) for matrix in matrices)
+    rows = np.ascontiguousarray(vectors.transpose(0, 1, 3, 2), dtype)
     depth, height, _, width = rows.shape
     lines = (rows.reshape(-1, width) @ along.T).reshape(depth, height, 3, -1)
     planes = down @ np.stack([lines[:, :, n] for n in range(3)], -1).reshape(depth, height, -1)

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..threads import in_parts
 from .grid import Grid
 from .images import Volume
 from .matrices import determinant
+from .resampling import has_splines
 from .transform import Transform
+from .voxel_map import VoxelMap, slices_at_once
 
-_VOXELS_PER_SLAB = 1_500_000
+# A slab also needs the slice on each side of it, so thin ones would waste much.
+_LEAST_SLICES_PER_SLAB = 10
 
 
 def jacobian_determinant(transform: Transform, grid: Grid) -> Volume:
@@ -17,12 +21,30 @@ def jacobian_determinant(transform: Transform, grid: Grid) -> Volume:
     depth, height, width = grid.shape
     result = np.empty(grid.shape, np.float32)
     steps = grid.steps.astype(np.float32).T.reshape(3, 3, 1, 1, 1)
-    slab = max(4, _VOXELS_PER_SLAB // (height * width))
-    for start in range(0, depth, slab):
-        first, last = max(start - 1, 0), min(start + slab + 1, depth)
-        vectors = transform.flattened(grid.region((first, 0, 0), (last - first, height, width))).vectors
-        u = np.ascontiguousarray(np.moveaxis(vectors, -1, 0))
-        columns = [step + (np.gradient(u, axis=n) if u.shape[n] > 1 else 0 * u) for n, step in enumerate(steps, 1)]
-        result[start : start + slab] = determinant(*columns)[start - first :][:slab]
-    result /= np.linalg.det(grid.steps)
+    # ITK is the quicker only with displacement fields.
+    has_only_fields = transform.matrix is None and not has_splines(transform.steps)
+    voxel_map = None if has_only_fields else VoxelMap(transform.steps, grid)
+
+    def displacements(first: int, stop: int) -> np.ndarray:
+        if voxel_map:
+            return voxel_map(slice(first, stop))
+        field = transform.flattened(grid.region((first, 0, 0), (stop - first, height, width)))
+        return np.ascontiguousarray(np.moveaxis(field.vectors, -1, 0))
+
+    def fill(slab: slice) -> None:
+        first, stop = max(slab.start - 1, 0), min(slab.stop + 1, depth)
+        vectors = displacements(first, stop)
+        across = _derivative(vectors, 1)
+        for start in range(slab.start, slab.stop, slices_at_once(grid)):
+            end = min(start + slices_at_once(grid), slab.stop)
+            part = np.s_[:, start - first : end - first]
+            down, along = _derivative(vectors[part], 2), _derivative(vectors[part], 3)
+            result[start:end] = determinant(steps[0] + across[part], steps[1] + down, steps[2] + along)
+
+    in_parts(fill, depth, max(slices_at_once(grid), _LEAST_SLICES_PER_SLAB))
+    result /= np.float32(np.linalg.det(grid.steps))
     return Volume(result, grid, "the Jacobian determinant")
+
+
+def _derivative(vectors: np.ndarray, axis: int) -> np.ndarray:
+    return np.gradient(vectors, axis=axis) if vectors.shape[axis] > 1 else np.zeros_like(vectors)

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..progress import Progress
+from ..threads import in_parts
 from .bsplines import POINTS_AT_ONCE, Sampler
 from .grid import Grid
 from .matrices import solve
 from .spline import Spline
-from .threads import in_parts
 
 _STEPS_WITH_TABLE, _STEPS = 4, 24
 _NEAR_SHARE = 0.5

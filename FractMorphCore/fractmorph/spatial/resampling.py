@@ -1,6 +1,6 @@
-"""Evaluating a chain of steps at the voxels of a grid, and pulling an image through it.
+"""Pulling an image through a chain of steps.
 
-ITK interpolates the image. It maps the voxels too, except through splines, which take it ten times as long.
+ITK does it, except through splines, where it takes twenty times as long as `VoxelMap` and `Interpolator` do.
 """
 
 from __future__ import annotations
@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from .grid import Grid, apply_linear_part, apply_matrix
+from ..threads import in_parts
+from .grid import Grid
 from .images import Image
+from .interpolation import Interpolator
 from .spline import Spline
-from .steps import Affine, Step
+from .steps import Step
+from .voxel_map import VoxelMap, slices_at_once
 
 _VOXELS_PER_SLAB = 1_000_000
 # Cubic interpolation filters the whole image anew for each call, so it takes all of a grid at once or not at all.
@@ -34,43 +37,26 @@ def _slabs(grid: Grid, voxels: int) -> list[tuple[slice, Grid]]:
 
 def displacements(steps: Sequence[Step], grid: Grid, dtype: type) -> np.ndarray:
     """(D, H, W, 3) in LPS mm: from each voxel to where the steps take it."""
-    parts = [_slab_displacements(steps, slab, dtype) for _, slab in _slabs(grid, 2 * _VOXELS_PER_SLAB)]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    vectors: np.ndarray = np.empty((*grid.shape, 3), dtype)
+    voxel_map = VoxelMap(steps, grid)
 
+    def fill(span: slice) -> None:
+        np.stack(list(voxel_map(span)), -1, out=vectors[span])
 
-def _slab_displacements(steps: Sequence[Step], grid: Grid, dtype: type) -> np.ndarray:
-    # As long as the steps are linear, the voxels stay a lattice.
-    lattice, rest = grid, list(steps)
-    while rest and isinstance(first := rest[0], Affine):
-        lattice, rest = Grid(grid.shape, first.matrix @ lattice.index_to_world), rest[1:]
-    vectors = None
-    if rest and isinstance(spline := rest[0], Spline):
-        matrices = [step.matrix for step in rest[1:] if isinstance(step, Affine)]
-        if len(matrices) == len(rest) - 1:
-            after = np.linalg.multi_dot([np.eye(4), np.eye(4), *reversed(matrices)])
-            vectors = spline.on_parallel(lattice, dtype)
-            if vectors is not None:
-                vectors = apply_linear_part(after, vectors)
-                return _add_ramp(vectors, after @ lattice.index_to_world - grid.index_to_world)
-        else:
-            vectors = spline.on_parallel(lattice, np.float64)
-    points = _add_ramp(np.zeros((*grid.shape, 3)) if vectors is None else vectors, lattice.index_to_world)
-    for step in rest if vectors is None else rest[1:]:
-        points = step.map_points(points)
-    return _add_ramp(points, -grid.index_to_world).astype(dtype, copy=False)
-
-
-def _add_ramp(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Add to each of the vectors (D, H, W, 3), in place, the image of its index under a 4×4 matrix."""
-    if matrix[:3].any():
-        depth, height, width, _ = vectors.shape
-        plane = apply_matrix(matrix, np.moveaxis(np.indices((1, height, width)), 0, -1))[0].astype(vectors.dtype)
-        # A whole row of the step between slices, since numpy is slow over a last axis of three.
-        step = np.tile(matrix[:3, 0], (width, 1)).astype(vectors.dtype)
-        for level in range(depth):
-            vectors[level] += plane
-            vectors[level] += level * step
+    in_parts(fill, grid.shape[0], slices_at_once(grid))
     return vectors
+
+
+def _interpolated(image: Image, onto: Grid, steps: Sequence[Step], outside: float, dtype: np.dtype) -> np.ndarray:
+    array = np.empty(onto.shape, dtype)
+    interpolator = Interpolator(image, outside, dtype)
+    voxel_map = VoxelMap(steps, onto, interpolator.grid)
+
+    def fill(span: slice) -> None:
+        array[span] = interpolator(voxel_map(span))
+
+    in_parts(fill, onto.shape[0], slices_at_once(onto))
+    return array
 
 
 def resampled(
@@ -84,11 +70,13 @@ def resampled(
     cubic: bool,
 ) -> np.ndarray:
     """The values of a finite image where the steps take a grid's voxels. `itk_transform` gives the same steps."""
+    if has_splines(steps) and not cubic:
+        return _interpolated(image, onto, steps, outside, dtype)
     # ITK would cut off the fraction of an interpolated whole number, where rounding is right.
     rounded = image.interpolator == sitk.sitkLinear and dtype.kind in "iu"
     working = np.result_type(dtype, np.float32) if rounded else dtype
     source, interpolator = image.grid.sitk_image(image.array), sitk.sitkBSpline if cubic else image.interpolator
-    through_field = has_splines(steps) and not (cubic and onto.voxel_count > _MOST_CUBIC_VOXELS)
+    through_field = has_splines(steps) and onto.voxel_count <= _MOST_CUBIC_VOXELS
     if through_field:
         # ITK's warp gives the type that it is given.
         source = sitk.Cast(source, _pixel_type(np.result_type(working, image.array.dtype)))

@@ -76,13 +76,24 @@ class Spline:
 
         It works axis by axis, which is twenty times as quick as point by point.
         """
+        bases = self.bases_along(grid)
+        return filtered(*bases, dtype) if bases else None
+
+    def bases_along(self, grid: Grid) -> tuple[np.ndarray, list[np.ndarray]] | None:
+        """The coefficients that a parallel grid draws on, in its order of axes, and the basis matrix of each axis.
+
+        None if the grid is not parallel to the knots.
+        """
         to_knots = grid.index_to(self.knots)
         axes = np.abs(to_knots[:3, :3]).argmax(0)
         sideways = to_knots[:3, :3] * (np.arange(3)[:, None] != axes)
         if len(set(axes)) < 3 or (np.abs(sideways) @ np.subtract(grid.shape, 1)).max() > _MOST_DRIFT:
             return None
-        matrices = []
+        box, matrices = [], []
         for along, axis in enumerate(axes):
             index = to_knots[axis, 3] + to_knots[axis, along] * np.arange(grid.shape[along])
-            matrices.append(basis_matrix(index, self.knots.shape[axis], self.order))
-        return filtered(self.coefficients.transpose(*axes, 3), matrices, dtype)
+            matrix = basis_matrix(index, self.knots.shape[axis], self.order)
+            used = np.flatnonzero(matrix.any(0))
+            box.append(slice(used[0], used[-1] + 1) if len(used) else slice(1))
+            matrices.append(matrix[:, box[-1]])
+        return self.coefficients.transpose(*axes, 3)[tuple(box)], matrices
