@@ -26,7 +26,7 @@ def register_phantoms(folder: Path) -> None:
     phantom, outcomes = heart_phantom(), []
     labels = {side: Segmentation((getattr(phantom, side),), SEGMENTS) for side in ("fixed_labels", "moving_labels")}
     for number in range(1, CASES + 1):
-        noise_sd = 900 if number == NOISY_CASE else 20 * number
+        noise_sd = 900 if number == NOISY_CASE else 12 * number
         noise = np.random.default_rng(number).normal(0, noise_sd, phantom.moving.grid.shape)
         moving = replace(phantom.moving, array=(phantom.moving.array + noise).astype(np.float32))
         name, result = f"phantom-{number:02}", fractmorph.register(phantom.fixed, moving, **labels)

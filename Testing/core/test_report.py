@@ -112,7 +112,7 @@ def test_the_grid_and_the_jacobian_show_a_known_growth_however_far_it_has_moved(
 def test_other_contrasts_get_a_checkerboard_and_one_slice_one_plane(tmp_path):
     page = page_of(replace(shifted_result(phantom_grid((1, 40, 48))), measure="mind"), tmp_path)
     assert [stack["name"] for stack in stacks_in(page)] == ["Axial"]
-    assert "Checkerboard, after" in page
+    assert "Checkers, after" in page
     assert "Difference, after" not in page
 
 

@@ -46,7 +46,7 @@ def write_pair_report(result: Result, path: PathLike, *, title: str | None = Non
     write_page(
         "pair",
         path,
-        title=title or f"{names[1]} to {names[0]}",
+        title=title or (f"{names[1]} to {names[0]}" if names[0] != names[1] else "Moving image to fixed image"),
         cohort_link=cohort_link,
         record=record,
         scores=scores,

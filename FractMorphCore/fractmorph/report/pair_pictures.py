@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from .slices import Focus, SliceStack
 _COARSE_SHARE = 0.2
 # After a failed registration the overlap may hold no anatomy, and a full match would leave nothing to be seen.
 _LARGEST_GAIN = 2
+_MOST_PIXELS_ACROSS_A_STILL = 200
 
 
 def have_same_contrast(result: Result) -> bool:
@@ -71,8 +73,9 @@ def draw_stacks(
 def draw_stills(result: Result, stacks: Sequence[SliceStack]) -> dict[str, list[tuple[SliceStack, str]]]:
     """A plain picture of each stack's first slice, for the previews in mail and on phones that run no scripts."""
     planes, stills = [stack.only_start() for stack in stacks], {}
+    step = math.ceil(max(max(plane.grid.shape) for plane in planes) / _MOST_PIXELS_ACROSS_A_STILL)
     for title, image in (("Fixed", result.inputs.fixed), ("Moving, after", result.warped)):
-        slices = [plane.sample(image) for plane in planes]
+        slices = [plane.sample(image)[:, ::step, ::step] for plane in planes]
         window = Window.of(slices)
         stills[title] = [(p, encoding.jpeg(window.shades(values[0]))) for p, values in zip(planes, slices, strict=True)]
     return stills

@@ -16,8 +16,8 @@ from .slices import SliceStack
 MOST_PIXELS = 3_600_000
 """In all the slices of one image."""
 
-# This leaves room for the tables within 3 MB.
-_MOST_BYTES, _FEWEST_PIXELS = 2_300_000, 10_000
+# This leaves room for the tables and the stills within 3 MB.
+_MOST_BYTES, _FEWEST_PIXELS = 2_100_000, 10_000
 _WINDOW_SAMPLES = 20_000
 _SEGMENT_COLOURS = (
     *("#56b4e9", "#f0c419", "#ff6b6b", "#2fd39a", "#d98cf0", "#ff9a3c"),

@@ -130,12 +130,14 @@ def choose_regions(grid: Grid, focus: Focus, most_pixels: int) -> dict[str, list
 def choose_stacks(grid: Grid, focus: Focus, most_pixels: int) -> list[SliceStack]:
     """One for each plane of the grid's own axes, with about `most_pixels` in all. A single slice has one plane."""
     axis_along = max(itertools.permutations(range(3)), key=lambda order: np.abs(grid.directions[range(3), order]).sum())
+    # An image of one slice can spend all the pixels on that.
+    most_across = math.isqrt(most_pixels // len(_PLANES)) if 1 in grid.shape else _MOST_PIXELS_ACROSS
     stacks = []
     for name, (normal, down, right) in _PLANES.items():
         axes = through, *in_plane = axis_along[normal], axis_along[down[0]], axis_along[right[0]]
         lines = []
         for axis, (world_axis, sign) in zip(in_plane, (down, right), strict=True):
-            indices = _spread(focus, axis, _MOST_PIXELS_ACROSS)
+            indices = _spread(focus, axis, most_across)
             lines.append(indices[::-1] if grid.directions[world_axis, axis] * sign < 0 else indices)
         rows, columns = lines
         affordable = most_pixels // (len(_PLANES) * len(rows) * len(columns))

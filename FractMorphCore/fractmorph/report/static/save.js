@@ -50,7 +50,7 @@ async function figureAsCanvas(figure) {
   const plots = [];
   for (const element of content.querySelectorAll(":not(svg *, button, input)")) {
     const box = element.getBoundingClientRect();
-    if (!box.width || !box.height) continue;
+    if (!box.height) continue;
     if (element instanceof SVGElement) {
       plots.push([element, box]);
     } else if (element instanceof HTMLCanvasElement) {
