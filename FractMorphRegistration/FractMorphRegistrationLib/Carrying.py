@@ -15,7 +15,7 @@ from .Job import Pausable
 from .Nodes import Node
 from .Nodes.Results import allOrNothing
 from .Nodes.Segmentations import addSegmentation, readSegmentation, showAsOutlines
-from .Nodes.Transforms import fixedToMoving, sampled, sceneImage, toWorld, worldGrid
+from .Nodes.Transforms import exactly, fixedToMoving, sampled, sceneImage, toWorld, worldGrid
 from .Nodes.Volumes import addVolume, title, volumeGrid
 from .Process.WorkerClient import WORKER
 
@@ -43,8 +43,11 @@ def carry(node: Node, transform: Node, reference: Node, *, to: str = "fixed") ->
         if node.IsA("vtkMRMLLabelMapVolumeNode"):
             content = LabelMap(content.array, content.grid, content.name)
     source = yield from sceneImage(content, nodeToWorld)
-    mapping = yield from sampled(gridToSource, grid)
-    carried = yield from WORKER.call("resample", source=source, transform=mapping, grid=grid)
+    forward = exactly(fixedToMoving(transform)) if to == "moving" else None
+    # Slicer would invert a deformation voxel by voxel, which takes it several times as long as the core.
+    invert = forward is not None and forward.matrix is None
+    mapping = forward if invert else (yield from sampled(gridToSource, grid))
+    carried = yield from WORKER.call("resample", source=source, transform=mapping, grid=grid, invert=invert)
     with allOrNothing():
         return addLike(node, carried, name)
 

@@ -10,6 +10,7 @@ import argparse
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import slicer
@@ -19,7 +20,7 @@ from fractmorph.io import read_cine, read_segmentation
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "Testing"), str(ROOT / "FractMorphRegistration")]
-from slicer_module import application, mrml  # noqa: E402
+from slicer_module import application, mrml, pythonqt  # noqa: E402
 
 
 def clickToResult(widget, button):
@@ -107,8 +108,9 @@ def otherActions(ui, data, size):
         ui.atlasSegmentationSelector.setCurrentNode(segmentationNode(labels))
         ui.addAtlasButton.click()
     yield f"Segment, {inputs.GROUPS[size]}, {len(atlases)} atlases", ui.segmentButton
-    ui.dicomPathEdit.currentPath = str(data / inputs.DICOM[size])
-    yield f"Load DICOM, {Path(inputs.DICOM[size]).name}", ui.loadDicomButton
+    folder = data / inputs.DICOM[size]
+    with mock.patch.object(pythonqt.QFileDialog, "getExistingDirectory", return_value=str(folder)):
+        yield f"Load DICOM, {folder.name}", ui.loadDicomFolderButton
 
 
 def measure(widget, data, size, only):

@@ -82,6 +82,15 @@ def test_the_jacobian_has_no_seams_between_slabs(monkeypatch):
     np.testing.assert_allclose(jacobian_determinant(bent, grid).array, whole, atol=1e-5)
 
 
+@pytest.mark.parametrize("start", [(-2, 3, 0), (1, -20, 1), (500, 0, 0)])
+def test_a_part_of_the_same_lattice_is_cropped_and_padded_as_itk_resamples_it(start):
+    grid = oblique_grid()
+    scan = Volume(np.random.default_rng(0).random(grid.shape), grid)
+    part = grid.region(start, (9, 24, 5))
+    expected = sitk.Resample(scan.to_sitk(), part.sitk_image(np.zeros(part.shape)), defaultPixelValue=-1)
+    np.testing.assert_allclose(Transform().warp(scan, part, outside=-1).array, sitk.GetArrayFromImage(expected))
+
+
 def test_warping_keeps_label_values_and_type():
     labels = phantom()[1]
     odd = LabelMap(np.array([0, 1, 7, 614454277], np.int32)[labels.array], labels.grid)

@@ -5,7 +5,7 @@ import pytest
 import slicer
 
 from fractmorph import io
-from fractmorph.spatial import DisplacementField, Spline, Transform
+from fractmorph.spatial import DisplacementField, Spline, Transform, Volume
 from FractMorphRegistrationLib.Nodes.Geometry import mapPoints
 from FractMorphRegistrationLib.Nodes.Transforms import addTransform, fixedToMoving, sampled
 from FractMorphRegistrationLib.Process.Messages import atOnce
@@ -37,6 +37,18 @@ def test_a_plain_field_is_taken_as_it_is_and_any_other_is_sampled(kind, leftHand
     )
     (found,) = (step for step in transform.steps if isinstance(step, DisplacementField))
     assert found.grid.matches(nodes if kind in ("fresh", "scaled", "under a parent") else grid)
+
+
+def test_a_volume_carried_to_the_moving_side_lies_where_slicers_own_inverse_puts_it(logic):
+    knots = oblique_grid((13, 15, 14))
+    coefficients = np.pad(np.full((7, 9, 8, 3), (0.5, -0.8, 0.6), np.float32), [(3, 3)] * 3 + [(0, 0)])
+    turn = Transform.linear(about_centre(rotation(10), (1, 2, 3)))
+    node = addTransform(Transform((Spline(coefficients, knots),)).then(turn), "result")
+    slope, grid = np.array([0.6, 0, 0.8]), knots.region(3, (6, 8, 7))
+    wide = knots.region(-20, (8, 8, 8), 8)
+    ramp, reference = (mrml.volumeNode(Volume(on.points() @ slope, on), "ramp") for on in (wide, grid))
+    carried = slicer.util.arrayFromVolume(logic.carry(ramp, node, reference, to="moving"))
+    np.testing.assert_allclose(carried, mapPoints(fixedToMoving(node).GetInverse(), grid.points()) @ slope, atol=0.1)
 
 
 @pytest.mark.parametrize("deforms", [False, True])

@@ -59,6 +59,20 @@ def _interpolated(image: Image, onto: Grid, steps: Sequence[Step], outside: floa
     return array
 
 
+def _whole_voxel_shift(grid: Grid, other: Grid) -> np.ndarray | None:
+    """The index in the other grid of a grid's first voxel, if both are parts of one lattice; else None."""
+    shift = np.rint(grid.index_to(other)[:3, 3]).astype(int)
+    return shift if other.region(shift, grid.shape).matches(grid) else None
+
+
+def _cropped_or_padded(source: np.ndarray, shift: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The target, filled where it overlaps the source. Its first voxel lies at the index `shift` of the source."""
+    start = np.maximum(shift, 0)
+    stop = np.maximum(np.minimum(shift + target.shape, source.shape), start)
+    target[tuple(map(slice, start - shift, stop - shift))] = source[tuple(map(slice, start, stop))]
+    return target
+
+
 def resampled(
     image: Image,
     onto: Grid,
@@ -70,6 +84,8 @@ def resampled(
     cubic: bool,
 ) -> np.ndarray:
     """The values of a finite image where the steps take a grid's voxels. `itk_transform` gives the same steps."""
+    if not steps and dtype == image.array.dtype and (shift := _whole_voxel_shift(onto, image.grid)) is not None:
+        return _cropped_or_padded(image.array, shift, np.full(onto.shape, outside, dtype))
     if has_splines(steps) and not cubic:
         return _interpolated(image, onto, steps, outside, dtype)
     # ITK would cut off the fraction of an interpolated whole number, where rounding is right.

@@ -61,12 +61,17 @@ class Spline:
     def ends_at_zero(self) -> bool:
         return ends_at_zero(self.coefficients, self.order)
 
-    def map_points(self, points: np.ndarray) -> np.ndarray:
+    def sampler(self, expected_points: int) -> Sampler:
+        return Sampler(self.coefficients, self.order, expected_points)
+
+    def map_points(self, points: np.ndarray, sampler: Sampler | None = None) -> np.ndarray:
+        """A caller that maps many points in parts saves time by giving each call the same `sampler`."""
         mapped = np.array(points, np.float64, order="C").reshape(-1, 3)
         to_index = self.knots.world_to_index
         index = to_index[:3, :3] @ mapped.T + to_index[:3, 3:]
         within = np.flatnonzero(is_within(index, np.array(self.knots.shape)[:, None], self.order).all(0))
-        vectors = Sampler(self.coefficients, self.order, len(within))(index.take(within, 1))
+        sampler = sampler or self.sampler(len(within))
+        vectors = sampler(index.take(within, 1))
         for coordinates, shifts in zip(mapped.T, vectors, strict=True):
             coordinates[within] += shifts
         return mapped.reshape(points.shape)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -35,14 +36,14 @@ class VoxelMap:
         rest = list(steps[leading:])
         spline = rest[0] if rest and isinstance(rest[0], Spline) else None
         bases = spline.bases_along(lattice) if spline else None
-        self._rest = rest[1:] if bases else rest
-        if all(isinstance(step, Affine) for step in self._rest):
-            after = to_output @ _product(self._rest)
-            self._rest = []
+        rest = rest[1:] if bases else rest
+        self._point_by_point: list[Callable[[np.ndarray], np.ndarray]] = []
+        if all(isinstance(step, Affine) for step in rest):
+            after = to_output @ _product(rest)
             self._ramp = _Ramp(after @ lattice.index_to_world - origin, grid, np.float32)
         else:
             after = _IDENTITY
-            self._rest.append(Affine(to_output))
+            self._point_by_point = [_point_map(step, grid) for step in (*rest, Affine(to_output))]
             self._ramp = _Ramp(lattice.index_to_world, grid, np.float64)
             self._origin = _Ramp(origin, grid, np.float64)
         self._spline = _SeparableSpline(*bases, after) if bases else None
@@ -51,12 +52,18 @@ class VoxelMap:
         vectors = self._ramp(span)
         if self._spline:
             vectors += self._spline(span)
-        if not self._rest:
+        if not self._point_by_point:
             return vectors
         points = np.moveaxis(vectors, 0, -1)
-        for step in self._rest:
-            points = step.map_points(points)
+        for point_map in self._point_by_point:
+            points = point_map(points)
         return np.subtract(np.moveaxis(points, -1, 0), self._origin(span), out=np.empty(vectors.shape, np.float32))
+
+
+def _point_map(step: Step, grid: Grid) -> Callable[[np.ndarray], np.ndarray]:
+    if isinstance(step, Spline):
+        return partial(step.map_points, sampler=step.sampler(grid.voxel_count))
+    return step.map_points
 
 
 def _product(steps: Sequence[Step]) -> np.ndarray:

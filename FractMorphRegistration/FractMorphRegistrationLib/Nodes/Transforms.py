@@ -54,7 +54,7 @@ def sampled(transform: Any, grid: Grid, mostSamples: int = _MOST_SAMPLES) -> Pau
     """
     if (matrix := linearMatrix(transform)) is not None:
         return Transform.linear(matrix)
-    if exact := _exactly(transform):
+    if exact := exactly(transform):
         return exact
     spacing = grid.spacing_mm.min()
     while grid.voxel_count > mostSamples:
@@ -72,7 +72,7 @@ def sampled(transform: Any, grid: Grid, mostSamples: int = _MOST_SAMPLES) -> Pau
     return Transform((DisplacementField(vectors.reshape(*grid.shape, 3), grid), Affine(matrix)))
 
 
-def _exactly(transform: Any) -> Transform | None:
+def exactly(transform: Any) -> Transform | None:
     """A chain of matrices, plain fields and splines, such as a fresh result, needs no sampling, which takes seconds."""
     parts, steps = vtk.vtkCollection(), []
     slicer.vtkMRMLTransformNode.FlattenGeneralTransform(parts, transform)

@@ -134,8 +134,10 @@ def jacobian(progress: Progress, transform: Transform, grid: Grid) -> Volume:
     return jacobian_determinant(transform, grid)
 
 
-def resample(progress: Progress, source: SceneImage, transform: Transform, grid: Grid) -> Any:
-    progress.part(0, 1, "Warping").report(0)
+def resample(progress: Progress, source: SceneImage, transform: Transform, grid: Grid, invert: bool = False) -> Any:
+    if invert:
+        transform = transform.inverse(progress.part(0, 0.5, "Inverting"))
+    progress.part(0.5 if invert else 0, 1, "Warping").report(0)
     return source.resampled(transform, grid)
 
 
