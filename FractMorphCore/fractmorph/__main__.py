@@ -1,8 +1,6 @@
 """`python -m fractmorph`."""
 
-import sys
-
-from .cli import main
+from .cli.process import run_and_exit
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_and_exit()

@@ -187,6 +187,14 @@ def test_a_fault_is_one_line_with_exit_code_1(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_the_program_reads_dicom_and_nifti_and_delivers_all_its_output_to_a_pipe(study, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    flags = ["--reference", study / "fixed", "-o", study / "carried.nrrd"]
+    command = [sys.executable, "-m", "fractmorph", "apply", study / "out" / "transform.h5", study / "moving.nii.gz"]
+    assert subprocess.check_output([*command, *flags]).strip().endswith(b"carried.nrrd.")
+    assert io.read_volume(study / "carried.nrrd").grid.matches(FIXED.grid)
+
+
 @pytest.mark.parametrize(
     ("statement", "unwanted"),
     [

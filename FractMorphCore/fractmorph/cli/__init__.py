@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
+import argparse
 import importlib
 import sys
 from collections.abc import Sequence
@@ -15,15 +14,15 @@ from .parser import build_parser
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit code: 0 for success, 1 for a fault, 2 for bad usage, 130 for Ctrl-C."""
-    if arguments is None:
-        # The process is ours. Searching torch's objects for garbage takes 0.3 s as it loads, and 0.5 s at exit.
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
+    return run_command(build_parser().parse_args(arguments))
+
+
+def run_command(parsed: argparse.Namespace) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             # Redirected on Windows, a stream has a code page that lacks most of the world's file names.
             stream.reconfigure(errors="backslashreplace")
-    options = vars(build_parser().parse_args(arguments))
+    options = dict(vars(parsed))
     command = importlib.import_module("." + options.pop("command").replace("-", "_"), __name__)
     try:
         return command.run(**options) or 0
