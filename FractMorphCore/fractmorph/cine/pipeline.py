@@ -144,6 +144,7 @@ def _verified(
     """Each frame's field as a transform without folds, and the reasons to doubt them."""
     transforms, verifications, warnings = [], {}, []
     target = equalised(scans[reference])
+    judge = EdgePair(target, target, np.eye(4), _JUDGING_VOXELS)
     for number, field in enumerate(motion):
         transform = Transform()
         if field.values.any():
@@ -152,7 +153,7 @@ def _verified(
             warnings += findings.shrinking_warnings(fitted.shrinkage)
         transforms.append(transform)
         if number != reference:
-            pair = EdgePair(target, equalised(scans[number]), np.eye(4), _JUDGING_VOXELS)
+            pair = judge.with_moving(equalised(scans[number]))
             verifications[number] = verify(pair.overlay(np.eye(4), field))[0]
         progress.report(len(transforms) / len(scans))
     return transforms, list(dict.fromkeys(warnings + findings.tracking_warnings(verifications)))

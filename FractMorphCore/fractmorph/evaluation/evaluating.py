@@ -138,7 +138,9 @@ def score_landmarks(
 
 def _score_jacobian(mapping: Transform, grid: Grid, region: np.ndarray | None) -> JacobianScores:
     determinant = jacobian_determinant(mapping, grid).array
-    within = determinant[region] if region is not None and region.any() else determinant
-    spread = np.log(within.clip(_SMALLEST_LOGGED_DETERMINANT)).std()
     folds_pct = 100 * np.count_nonzero(determinant <= 0) / determinant.size
-    return JacobianScores(float(folds_pct), float(determinant.min()), float(determinant.max()), float(spread))
+    least, most = float(determinant.min()), float(determinant.max())
+    within = determinant[region] if region is not None and region.any() else determinant
+    # In place, since a large scan's determinants take hundreds of MB.
+    logarithms = np.log(within.clip(_SMALLEST_LOGGED_DETERMINANT, out=within), out=within)
+    return JacobianScores(float(folds_pct), least, most, float(logarithms.std()))

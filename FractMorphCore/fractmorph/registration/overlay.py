@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -42,6 +43,12 @@ class EdgePair:
     @property
     def grid(self) -> Grid:
         return self.fixed.grid
+
+    def with_moving(self, moving: Scan) -> EdgePair:
+        """For another frame of a series, in the same place as the fixed scan. The fixed scan's edges are kept."""
+        pair = copy.copy(self)
+        pair.moving, pair._linear_edges = moving.coarsened(self.spacing_mm), {}
+        return pair
 
     def overlay(self, linear: np.ndarray, field: Raster | None = None) -> Overlay:
         """Through a displacement field, in its own voxels, and then a fixed-to-moving matrix."""

@@ -29,13 +29,14 @@ from .directions import equalised
 from .evidence import Assessment
 from .filling import without_filling
 from .inputs import Inputs
+from .large_scans import prepare_whole_and_part
 from .linear.align import Alignment, align
 from .log import Log
 from .overlay import EdgePair
 from .plan import Plan, ignored_settings, make_plan
 from .predict import Predicted, predict
 from .result import Result
-from .scan import Scan, prepare
+from .scan import Scan
 from .similarity import Similarity
 from .steering import UNSTEERED, Anchors, Outlines, Steering
 from .verification import judge_of, verify, with_rival
@@ -146,8 +147,7 @@ class _Run:
         with log.stage("prepare", "Preparing", 0, 0.05):
             model = None if settings.model is None else load_model(find_model(settings.model), self.device)
             inputs = self.inputs.through_initial_deformation()
-            whole = prepare(inputs.fixed, self.device), prepare(inputs.moving, self.device)
-            fixed, moving = cropped(whole[0].masked(inputs.fixed_mask)), cropped(whole[1].masked(inputs.moving_mask))
+            whole, (fixed, moving) = self._prepared(inputs)
             log.notes += [*self.inputs.notes, *fixed.notes, *moving.notes]
             steering = self._steering(inputs, fixed, moving)
 
@@ -210,6 +210,12 @@ class _Run:
             verification=verification,
             verified=verified,
         )
+
+    def _prepared(self, inputs: Inputs) -> tuple[_Pair, _Pair]:
+        """The whole scans, and the parts of them that are registered."""
+        whole_fixed, fixed = prepare_whole_and_part(inputs.fixed, inputs.fixed_mask, self.device)
+        whole_moving, moving = prepare_whole_and_part(inputs.moving, inputs.moving_mask, self.device)
+        return (whole_fixed, whole_moving), (fixed, moving)
 
     def _steering(self, inputs: Inputs, fixed: Scan, moving: Scan) -> Steering:
         """The only way by which labels or landmarks reach the stages."""

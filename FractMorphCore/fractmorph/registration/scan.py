@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..spatial import Grid, LabelMap, Volume
 from ..spatial.raster import Raster, thinned
 from ..spatial.sampling import index_grid, inside, map_vectors, sample
+from .levels import spacing_for
 
 # Air is -1000 HU. Scanners pad CT with values well below that, where they measured nothing.
 _BELOW_AIR = -1500.0
@@ -96,8 +97,8 @@ class Scan:
         return within if self.weight is None else within.mul_(sample(self.weight.values, index)[0])
 
 
-def prepare(volume: Volume, device: torch.device | str = "cpu") -> Scan:
-    """Raises `InputError` for an image with nothing to register."""
+def prepare(volume: Volume, device: torch.device | str = "cpu", most_voxels: float = np.inf) -> Scan:
+    """Coarsened if it has more than `most_voxels`. Raises `InputError` for an image with nothing to register."""
     raster = Raster.of(volume.in_standard_order(), device)
     values, notes, masks = raster.values, [], []
     if not values.sum().isfinite():
@@ -112,8 +113,22 @@ def prepare(volume: Volume, device: torch.device | str = "cpu") -> Scan:
     if not high - low > 1e-4 * max(abs(low), abs(high)):
         raise InputError(f"There is nothing to register in {volume.name}: its values are all but constant.")
     values.sub_(low).div_(high - low).clamp_(0, 1)
+    if raster.grid.voxel_count > most_voxels:
+        return replace(_shrunk(raster, known, most_voxels), notes=tuple(notes), value_range=(low, high))
     scan = Scan(raster, None, tuple(notes))
     return replace(scan if known is None else scan.only(known), value_range=(low, high))
+
+
+def _shrunk(image: Raster, known: Tensor | None, voxels: float) -> Scan:
+    """A scan of about this many voxels. It overwrites the image, since a second array of that size may not fit."""
+    grid = image.grid.coarsened(spacing_for(image.grid, voxels))
+    if known is None:
+        return Scan(image.shrunk_to(grid), None)
+    image.values.masked_fill_(~known, 0)
+    weighted = image.shrunk_to(grid)
+    image.values.copy_(known)
+    weight = image.shrunk_to(grid)
+    return Scan(_filled(weighted, weight), weight)
 
 
 def _is_padded_ct(values: np.ndarray) -> bool:
