@@ -155,7 +155,8 @@ def _docstring(described: Any, name: str = "") -> str:
 
 def _field_docstring(cls: type, name: str) -> str:
     """The string that follows a dataclass's field. Python does not keep it, so it is read from the source."""
-    match = re.search(rf'^    {name}: .*\n    ("""(?s:.*?)""")', inspect.getsource(cls), re.MULTILINE)
+    source = "".join(inspect.getsource(owner) for owner in cls.__mro__[:-1])
+    match = re.search(rf'^    {name}: .*\n    ("""(?s:.*?)""")', source, re.MULTILINE)
     if not match:
         raise ValueError(f"{cls.__name__}.{name} is in the reference, so it needs a docstring.")
     return ast.literal_eval(match[1])

@@ -29,7 +29,7 @@ from .registration.result import Result as Result
 from .batch import Cohort as Cohort
 from .groups.labelling import Labelling as Labelling
 from .groups.template_folder import Template as Template
-from .series.correction import MotionCorrection as MotionCorrection
+from .series.result import MotionCorrection as MotionCorrection
 from .cine.result import Tracking as Tracking
 from .models import ModelCard as ModelCard
 from .settings import Settings as Settings

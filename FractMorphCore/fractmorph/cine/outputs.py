@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +16,7 @@ from ..output_folders import OutputFolder
 from ..progress import Progress
 from ..spatial import Image, Stack
 from ..version import __version__
-
-if TYPE_CHECKING:
-    from .result import Tracking
+from .measurements import MeasuredMotion
 
 FORMAT_VERSION = 1
 RECORD = "tracking.json"
@@ -33,12 +31,12 @@ def tracking_folder(path: Path, inputs: Collection[Path]) -> OutputFolder:
     return OutputFolder(path, RECORD, _OUTPUTS, inputs)
 
 
-def save_tracking(tracking: Tracking, folder: Path, progress: Progress) -> list[str]:
+def save_tracking(tracking: MeasuredMotion, folder: Path, progress: Progress) -> list[str]:
     """Returns a note on each earlier file that was kept under a new name."""
     return tracking_folder(folder, list(tracking.paths.values())).save(partial(_write, tracking, progress))
 
 
-def _write(tracking: Tracking, progress: Progress, draft: Path) -> dict[str, Any]:
+def _write(tracking: MeasuredMotion, progress: Progress, draft: Path) -> dict[str, Any]:
     """Write the files, and return what tracking.json says of them."""
     # This loads matplotlib, which a run that saves nothing need not wait for.
     from .plots import plot_bulls_eye, plot_curves, plot_strain_maps
@@ -75,7 +73,7 @@ def _write(tracking: Tracking, progress: Progress, draft: Path) -> dict[str, Any
     }
 
 
-def _write_tables(tracking: Tracking, folder: Path) -> None:
+def _write_tables(tracking: MeasuredMotion, folder: Path) -> None:
     """A table that would have no rows is left out."""
     frames, volumes = range(len(tracking.reference_to_frame)), tracking.volumes_ml
     tables: dict[str, tuple[Sequence[str], list[tuple[Any, ...]]]] = {
@@ -115,6 +113,6 @@ def _rounded(strain: float) -> float:
     return round(strain, 5) + 0
 
 
-def _write_series(arrays: Iterable[np.ndarray], tracking: Tracking, path: Path) -> None:
+def _write_series(arrays: Iterable[np.ndarray], tracking: MeasuredMotion, path: Path) -> None:
     frames = tuple(Image(array, tracking.reference.grid) for array in arrays)
     io.write_image(Stack(frames, frame_interval=tracking.frame_interval), path)

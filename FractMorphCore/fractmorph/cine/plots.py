@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,9 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..spatial import Volume
 from .aha import LEVELS
-
-if TYPE_CHECKING:
-    from .result import Tracking
+from .measurements import MeasuredMotion
 
 _MARGIN_VOXELS = 10
 _MOST_SLICES = 5
@@ -24,7 +21,7 @@ _MOST_SLICES = 5
 _BULLS_EYE_LIMITS = {"radial": 1.0, "circumferential": 0.25}
 
 
-def plot_curves(tracking: Tracking, path: Path) -> None:
+def plot_curves(tracking: MeasuredMotion, path: Path) -> None:
     """Volumes, and strain if there is any, against the frame."""
     fractions = tracking.ejection_fraction_pct
     volumes = {
@@ -46,7 +43,7 @@ def plot_curves(tracking: Tracking, path: Path) -> None:
     _save(figure, tracking, path)
 
 
-def plot_strain_maps(tracking: Tracking, path: Path) -> None:
+def plot_strain_maps(tracking: MeasuredMotion, path: Path) -> None:
     """The strain at end-systole, drawn on slices of the reference frame."""
     assert tracking.wall
     grid, frame = tracking.wall.grid, tracking.pictured_frame
@@ -69,7 +66,7 @@ def plot_strain_maps(tracking: Tracking, path: Path) -> None:
     _save(figure, tracking, path)
 
 
-def plot_bulls_eye(tracking: Tracking, path: Path) -> None:
+def plot_bulls_eye(tracking: MeasuredMotion, path: Path) -> None:
     """The 16 AHA segments at end-systole, as seen from the apex, which is in the middle."""
     figure = Figure((11, 5.2), layout="constrained")
     figure.suptitle(f"{_title(tracking)}, in the 16 AHA segments")
@@ -96,12 +93,12 @@ def _draw_bulls_eye(axes: Axes, values: np.ndarray, colours: ScalarMappable) -> 
     axes.grid(visible=False)
 
 
-def _title(tracking: Tracking) -> str:
+def _title(tracking: MeasuredMotion) -> str:
     phase = "end-systole" if tracking.pictured_frame == tracking.end_systole else "end-diastole"
     return f"Green-Lagrange strain at {phase} (frame {tracking.pictured_frame})"
 
 
-def _save(figure: Figure, tracking: Tracking, path: Path) -> None:
+def _save(figure: Figure, tracking: MeasuredMotion, path: Path) -> None:
     if tracking.model_labelled:
         figure.supxlabel("The labels are model-labelled.", fontsize=9, color="0.35")
     figure.savefig(path, dpi=150)

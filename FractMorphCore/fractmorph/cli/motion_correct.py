@@ -14,7 +14,7 @@ def run(series: Path, output: Path, **flags: Any) -> None:
     correction_folder(output, [series]).check()
     check_limits(series)
     with terminal.progress_bar() as bar:
-        from ..series.correct import motion_correct
+        from ..series.pipeline import motion_correct
 
         correction = motion_correct(series, output, progress=bar, **flags)
     terminal.say(*correction.remarks())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import io
 from ..io.tables import write_table
@@ -14,10 +14,8 @@ from ..manifest import Manifest, State
 from ..output_folders import OutputFolder, any_of
 from ..progress import Progress
 from ..registration.result import REPORT
+from .corrected import CorrectedSeries
 from .frames import FrameMotion, FrameRecord
-
-if TYPE_CHECKING:
-    from .correction import MotionCorrection
 
 FORMAT_VERSION = 1
 RECORD, CORRECTED, TABLE, PLOT = "motion.json", "corrected.nii.gz", "motion.csv", "motion.png"
@@ -31,7 +29,7 @@ def _transform_path(folder: Path, number: int) -> Path:
     return folder / f"frame_{number:03}.h5"
 
 
-def save_correction(correction: MotionCorrection, folder: Path, progress: Progress, *, report: bool) -> list[str]:
+def save_correction(correction: CorrectedSeries, folder: Path, progress: Progress, *, report: bool) -> list[str]:
     """Returns a note on each earlier file that was kept under a new name."""
     # These load matplotlib, which a run that is refused need not wait for.
     from .plots import plot_motion

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from .corrected import CorrectedSeries
 from .measures import CHARTS
 
-if TYPE_CHECKING:
-    from .correction import MotionCorrection
 
-
-def plot_motion(correction: MotionCorrection, path: Path) -> None:
+def plot_motion(correction: CorrectedSeries, path: Path) -> None:
     """Translation, rotation and displacement against the frame."""
     figure = Figure((9, 6.6), layout="constrained")
     for axes, (title, curves) in zip(figure.subplots(len(CHARTS), sharex=True), CHARTS.items(), strict=True):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,16 +14,14 @@ from ..report.pictures import StackPictures, Window, within_size_limit
 from ..report.plots import LineChart
 from ..report.slices import Focus, SliceStack, choose_stacks
 from ..spatial import Image
+from .corrected import CorrectedSeries
 from .measures import CHARTS
-
-if TYPE_CHECKING:
-    from .correction import MotionCorrection
 
 # The variation over time is drawn this many times as bright as the images.
 _VARIATION_GAIN = 4
 
 
-def write_motion_report(correction: MotionCorrection, path: Path) -> None:
+def write_motion_report(correction: CorrectedSeries, path: Path) -> None:
     """One HTML file with the plot, the series before and after, and the table. Inputs appear without their folders."""
 
     def without_folders(text: str) -> str:
@@ -50,7 +48,7 @@ def write_motion_report(correction: MotionCorrection, path: Path) -> None:
     )
 
 
-def _pictures(correction: MotionCorrection, most_pixels: int) -> dict[str, Any]:
+def _pictures(correction: CorrectedSeries, most_pixels: int) -> dict[str, Any]:
     """The mean and the standard deviation over time, before and after."""
     grid = correction.reference.grid
     stacks = choose_stacks(grid, Focus.on_middle(grid), most_pixels)

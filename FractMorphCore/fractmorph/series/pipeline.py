@@ -18,8 +18,8 @@ from ..settings import MotionSettings
 from ..signatures import takes_settings
 from ..spatial import Volume
 from .checkpoints import Checkpoints
-from .correction import MotionCorrection
 from .outputs import correction_folder, saved_motions
+from .result import MotionCorrection
 from .run import SeriesRun
 
 

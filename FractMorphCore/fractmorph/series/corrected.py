@@ -1,4 +1,4 @@
-"""What motion correction returns."""
+"""The corrected frames, the curves and the findings that follow from each frame's motion."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import notebook
-from ..files import PathLike
 from ..progress import SILENT, Progress
 from ..registration import findings
 from ..settings import MotionSettings
@@ -19,8 +17,8 @@ from .measures import measure_motion, tissue_points
 
 
 @dataclass(frozen=True, repr=False)
-class MotionCorrection:
-    """What `motion_correct` returns. Its lists and curves have one entry for each frame."""
+class CorrectedSeries:
+    """Its lists and curves have one entry for each frame, and are worked out when asked for."""
 
     reference_to_frame: list[Transform]
     """Each transform maps points of the reference frame to that frame, and so pulls that frame's image back."""
@@ -114,19 +112,6 @@ class MotionCorrection:
             f"on average, and {mean_mm.max():.2f} mm in frame {mean_mm.argmax()}, which had moved most.",
             f"Verified frames: {others - len(self.doubtful_frames)} of the {others} besides the reference.",
         ]
-
-    def __repr__(self) -> str:
-        return f"<MotionCorrection of {len(self.frames)} frames, {len(self.doubtful_frames)} of them doubtful>"
-
-    def _repr_png_(self) -> bytes:
-        curves = {"Mean over the tissue": self.motion["mean_displacement_mm"]}
-        return notebook.curves_png(repr(self), "Displacement from the reference frame (mm)", curves)
-
-    def save(self, folder: PathLike, progress: Progress = SILENT, *, report: bool = True) -> list[str]:
-        """Write every output into a folder, or none. An earlier correction there is replaced; other files never are."""
-        from .outputs import save_correction
-
-        return save_correction(self, Path(folder), progress, report=report)
 
 
 def _background(frame: Volume) -> float:
