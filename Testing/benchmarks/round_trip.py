@@ -20,7 +20,6 @@ from fractmorph.report import write_pair_report
 from fractmorph.spatial import LPS_TO_RAS
 from fractmorph.spatial.grid import apply_matrix
 
-
 POINTS_PER_PAIR = 5000
 
 

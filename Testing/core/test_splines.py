@@ -84,6 +84,16 @@ def test_a_scan_with_a_plain_background_is_warped_and_rounded_as_in_itk(outside,
     np.testing.assert_allclose(warped, sitk.GetArrayFromImage(expected), atol=0.51)
 
 
+def test_a_field_on_the_outputs_own_grid_warps_as_in_itk():
+    grid = oblique_grid((9, 11, 10))
+    generator = np.random.default_rng(3)
+    transform = Transform((DisplacementField(generator.normal(size=(*grid.shape, 3)), grid),)).then(TURN)
+    scan = Volume(generator.random(grid.shape), grid)
+    expected = sitk.GetArrayFromImage(sitk.Resample(scan.to_sitk(), transform.to_sitk()))
+    assert expected.any()
+    np.testing.assert_allclose(transform.warp(scan, grid).array, expected, atol=1e-5)
+
+
 def test_the_jacobian_of_a_spline_is_that_of_itks_field():
     knots = oblique_grid((7, 9, 8))
     transform = Transform((noisy_spline(knots),)).then(TURN)

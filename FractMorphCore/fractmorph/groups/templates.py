@@ -134,10 +134,12 @@ class _Build:
         from_mean, self.average = to_mean.inverse(corrected=False), Average(grid)
         for job in _counted(jobs, progress.part(0.8, 1)):
             scan, transform = io.read_volume(job.moving), from_mean.then(job.transform())
+            # The chain is slow to evaluate, so that is done once. A single slice needs it on both sides too.
+            sampled = transform if 1 in grid.shape else Transform((transform.flattened(grid),))
             if job in counted:
-                self.average.add(scan, transform)
+                self.average.add(scan, sampled)
             if is_last:
-                self._draft(job.id, scan, transform, grid)
+                self._draft(job.id, scan, transform, sampled, grid)
         self._image = self.average.image()
 
     def _register(self, number: int, settings: Settings, progress: Progress) -> list[LightJob]:
@@ -154,8 +156,9 @@ class _Build:
                 raise InputError(f"The scan {outcome.id} could not be registered. {outcome.error}")
         return jobs
 
-    def _draft(self, scan_id: str, scan: Volume, transform: Transform, grid: Grid) -> None:
+    def _draft(self, scan_id: str, scan: Volume, transform: Transform, sampled: Transform, grid: Grid) -> None:
+        """`sampled` is the same transform, in a form that is quick on the grid."""
         draft = self._folder.drafts / folder_name(scan_id)
         io.write_transform(transform, draft / TRANSFORM)
-        io.write_image(jacobian(transform, grid, log=True), draft / LOG_JACOBIAN)
-        io.write_image(transform.warp(scan, grid), draft / WARPED)
+        io.write_image(jacobian(sampled, grid, log=True), draft / LOG_JACOBIAN)
+        io.write_image(sampled.warp(scan, grid), draft / WARPED)

@@ -14,7 +14,10 @@ _NIFTI_HEADER_BYTES = 352
 
 def write_itk_image(image: sitk.Image, path: Path) -> None:
     """Raises `RuntimeError`, as ITK does."""
-    sitk.WriteImage(image, str(path), path.suffix != ".nii", 1)
+    # Compressing a displacement field takes seconds, and saves less than a tenth.
+    is_field = image.GetPixelID() in (sitk.sitkVectorFloat32, sitk.sitkVectorFloat64)
+    compress = path.suffix == ".gz" or (path.suffix != ".nii" and not is_field)
+    sitk.WriteImage(image, str(path), compress, 1)
     values = sitk.GetArrayViewFromImage(image)
     if ".nii" in path.suffixes:
         # ITK would read what is missing as zeros.

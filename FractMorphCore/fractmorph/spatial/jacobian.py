@@ -8,9 +8,8 @@ from ..threads import in_parts
 from .grid import Grid
 from .images import Volume
 from .matrices import determinant
-from .resampling import has_splines
 from .transform import Transform
-from .voxel_map import VoxelMap, slices_at_once
+from .voxel_map import VoxelMap, beats_itk, slices_at_once
 
 # A slab also needs the slice on each side of it, so thin ones would waste much.
 _LEAST_SLICES_PER_SLAB = 10
@@ -21,9 +20,8 @@ def jacobian_determinant(transform: Transform, grid: Grid) -> Volume:
     depth, height, width = grid.shape
     result = np.empty(grid.shape, np.float32)
     steps = grid.steps.astype(np.float32).T.reshape(3, 3, 1, 1, 1)
-    # ITK is the quicker only with displacement fields.
-    has_only_fields = transform.matrix is None and not has_splines(transform.steps)
-    voxel_map = None if has_only_fields else VoxelMap(transform.steps, grid)
+    is_quick = transform.matrix is not None or beats_itk(transform.steps, grid)
+    voxel_map = VoxelMap(transform.steps, grid) if is_quick else None
 
     def displacements(first: int, stop: int) -> np.ndarray:
         if voxel_map:

@@ -17,7 +17,7 @@ from .images import Image
 from .interpolation import Interpolator
 from .spline import Spline
 from .steps import Step
-from .voxel_map import VoxelMap, slices_at_once
+from .voxel_map import VoxelMap, beats_itk, slices_at_once
 
 _VOXELS_PER_SLAB = 1_000_000
 # Cubic interpolation filters the whole image anew for each call, so it takes all of a grid at once or not at all.
@@ -86,7 +86,7 @@ def resampled(
     """The values of a finite image where the steps take a grid's voxels. `itk_transform` gives the same steps."""
     if not steps and dtype == image.array.dtype and (shift := _whole_voxel_shift(onto, image.grid)) is not None:
         return _cropped_or_padded(image.array, shift, np.full(onto.shape, outside, dtype))
-    if has_splines(steps) and not cubic:
+    if beats_itk(steps, onto) and not cubic:
         return _interpolated(image, onto, steps, outside, dtype)
     # ITK would cut off the fraction of an interpolated whole number, where rounding is right.
     rounded = image.interpolator == sitk.sitkLinear and dtype.kind in "iu"

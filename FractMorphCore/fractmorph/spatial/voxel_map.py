@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .grid import Grid, apply_linear_part
 from .spline import Spline
-from .steps import Affine, Step
+from .steps import Affine, DisplacementField, Step
 
 _VOXELS_AT_ONCE = 65_536
 """So few that the arrays in between stay in the processor's cache."""
@@ -19,6 +19,14 @@ _IDENTITY = np.eye(4)
 
 def slices_at_once(grid: Grid) -> int:
     return max(_VOXELS_AT_ONCE // (grid.shape[1] * grid.shape[2]), 1)
+
+
+def beats_itk(steps: Sequence[Step], grid: Grid) -> bool:
+    """Whether a `VoxelMap` is the quicker: through any spline, or through one field that lies on this very grid."""
+    if any(isinstance(step, Spline) for step in steps):
+        return True
+    starts_on_grid = bool(steps) and isinstance(steps[0], DisplacementField) and steps[0].grid.matches(grid)
+    return starts_on_grid and all(isinstance(step, Affine) for step in steps[1:])
 
 
 class VoxelMap:
@@ -34,9 +42,8 @@ class VoxelMap:
         leading = next((number for number, step in enumerate(steps) if not isinstance(step, Affine)), len(steps))
         lattice = Grid(grid.shape, _product(steps[:leading]) @ grid.index_to_world)
         rest = list(steps[leading:])
-        spline = rest[0] if rest and isinstance(rest[0], Spline) else None
-        bases = spline.bases_along(lattice) if spline else None
-        rest = rest[1:] if bases else rest
+        on_lattice = _on_lattice(rest[0], lattice) if rest else None
+        rest = rest[1:] if on_lattice else rest
         self._point_by_point: list[Callable[[np.ndarray], np.ndarray]] = []
         if all(isinstance(step, Affine) for step in rest):
             after = to_output @ _product(rest)
@@ -46,18 +53,27 @@ class VoxelMap:
             self._point_by_point = [_point_map(step, grid) for step in (*rest, Affine(to_output))]
             self._ramp = _Ramp(lattice.index_to_world, grid, np.float64)
             self._origin = _Ramp(origin, grid, np.float64)
-        self._spline = _SeparableSpline(*bases, after) if bases else None
+        self._deformation = on_lattice(after) if on_lattice else None
 
     def __call__(self, span: slice) -> np.ndarray:
         vectors = self._ramp(span)
-        if self._spline:
-            vectors += self._spline(span)
+        if self._deformation:
+            vectors += self._deformation(span)
         if not self._point_by_point:
             return vectors
         points = np.moveaxis(vectors, 0, -1)
         for point_map in self._point_by_point:
             points = point_map(points)
         return np.subtract(np.moveaxis(points, -1, 0), self._origin(span), out=np.empty(vectors.shape, np.float32))
+
+
+def _on_lattice(step: Step, lattice: Grid) -> Callable[[np.ndarray], Callable[[slice], np.ndarray]] | None:
+    """The quick way to a step's displacements, given the matrix to multiply them by. None if there is none."""
+    if isinstance(step, Spline) and (bases := step.bases_along(lattice)):
+        return partial(_SeparableSpline, *bases)
+    if isinstance(step, DisplacementField) and step.grid.matches(lattice):
+        return partial(_StoredField, step.vectors)
+    return None
 
 
 def _point_map(step: Step, grid: Grid) -> Callable[[np.ndarray], np.ndarray]:
@@ -86,6 +102,16 @@ class _Ramp:
 
     def __call__(self, span: slice) -> np.ndarray:
         return np.add(self._first_slice, self._shifts[:, span], order="C")
+
+
+class _StoredField:
+    """A field's own vectors, multiplied by the linear part of a 4×4 matrix."""
+
+    def __init__(self, vectors: np.ndarray, matrix: np.ndarray) -> None:
+        self._vectors, self._matrix = vectors, matrix
+
+    def __call__(self, span: slice) -> np.ndarray:
+        return np.moveaxis(apply_linear_part(self._matrix, self._vectors[span]), -1, 0)
 
 
 class _SeparableSpline:
