@@ -16,7 +16,6 @@ from .slabs import Slices, by_slabs
 
 # Up to this C x D x H, torch takes its slow CPU kernel for a single volume.
 _SMALL = 20480
-# Up to this many voxels for each output channel, rearranging the weights costs more than convolving with them.
 _FEW_VOXELS_PER_CHANNEL = 2
 
 
@@ -44,6 +43,11 @@ def _slicewise(x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[
     return result.movedim(1, -1).unflatten(0, x.shape[:2])
 
 
+def has_few_voxels(voxels: int, weight: Tensor) -> bool:
+    """Whether a convolution's cost on a CPU lies in reading its weights, which should then not be rearranged."""
+    return weight.is_cpu and voxels <= _FEW_VOXELS_PER_CHANNEL * len(weight)
+
+
 def _as_matrix_product(x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[int]) -> Tensor:
     """A linear layer over each voxel's 3³ neighbourhood (im2col), which reads the weights as they are stored."""
     neighbourhoods = functional.pad(x, (0, 0, 1, 1, 1, 1, 1, 1))
@@ -53,7 +57,7 @@ def _as_matrix_product(x: Tensor, weight: Tensor, bias: Tensor | None, stride: S
 
 
 def _padded_convolution(x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sequence[int]) -> Tensor:
-    if x.is_cpu and x[..., 0].numel() <= _FEW_VOXELS_PER_CHANNEL * len(weight):
+    if has_few_voxels(x[..., 0].numel(), weight):
         return _as_matrix_product(x, weight, bias, stride)
     if x.is_cpu and len(x) == 1 and x[0, :, :, 0].numel() <= _SMALL:
         return _slicewise(x, weight, bias, stride)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..errors import InputError
-from .convolution import VolumeConv3d, convolved
+from .convolution import VolumeConv3d, convolved, has_few_voxels
 from .network import Prediction, RegistrationNetwork
 from .normalising import standardising
 from .patches import PatchExpanding, PatchMerging, crop, patch_counts
@@ -61,6 +61,18 @@ class _Rise(nn.Module):
         self.register_buffer("doublings", torch.tensor(doublings, dtype=torch.float32), persistent=False)
 
     def forward(self, coarse: Slices, skip: Tensor | None, batch: int) -> Slices:
+        if has_few_voxels(batch * math.prod(self.shape), self.first.weight):
+            x = self._first_plainly(coarse(0, self.doublings.shape[2]), skip)
+        else:
+            x = self._first_by_planes(coarse, skip, batch)
+        return _normalised(self.second.over(_normalised(x), (batch, *self.shape)))
+
+    def _first_plainly(self, coarse: Tensor, skip: Tensor | None) -> Tensor:
+        doubled = functional.interpolate(coarse.movedim(-1, 1), scale_factor=2, mode="trilinear").movedim(1, -1)
+        doubled = crop(doubled, self.shape)
+        return self.first(doubled if skip is None else torch.cat([doubled, skip], -1))
+
+    def _first_by_planes(self, coarse: Slices, skip: Tensor | None, batch: int) -> Tensor:
         (depth, height, width), outputs = self.shape, self.first.out_channels
         of_coarse, of_skip = self.first.weight.tensor_split([2 * outputs], 1)
         planes = [plane.contiguous(memory_format=torch.channels_last) for plane in of_coarse.unbind(2)]
@@ -78,8 +90,7 @@ class _Rise(nn.Module):
                 total = torch.baddbmm(total, doubling.expand(batch, -1, -1), part)
             return total.view(batch, -1, height, width, outputs)
 
-        x = _normalised(by_slabs(joined, depth, batch * height * width * outputs))
-        return _normalised(self.second.over(x, (batch, *self.shape)))
+        return by_slabs(joined, depth, batch * height * width * outputs)
 
 
 class _Recovery(nn.Module):
