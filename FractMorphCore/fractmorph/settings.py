@@ -104,12 +104,14 @@ class TrainingSettings(BaseSettings):
     )
     recipe: str = setting(
         "auto",
-        "The losses, optimiser and variation. Auto is a paper's for that paper's network, and else our default.",
-        choices=("auto", "default", "fractmorph", "rfr-wwanet"),
+        "The losses, optimiser and variation. Auto is quick for a paper's network, and else default.",
+        choices=("auto", "default", "quick", "fractmorph", "rfr-wwanet"),
     )
     start_from: str | None = setting(None, "Fine-tune this shipped model, model file or checkpoint.", may_be_path=True)
-    steps: int | None = setting(None, "Training steps. Default: the recipe's, 6000 in ours.", limits=(1, 100_000_000))
-    minutes: float | None = setting(None, "A time budget; the schedule is fitted to it.", limits=(0.001, 1e6))
+    steps: int | None = setting(None, "Training steps. Default: the recipe's.", limits=(1, 100_000_000))
+    minutes: float | None = setting(
+        None, "A time budget for the whole run. The schedule is fitted to it.", limits=(0.001, 1e6)
+    )
     batch_size: int = setting(1, "Pairs in each step, for each process. 8 suits a GPU.", limits=(1, 1024))
     learning_rate: float | None = setting(None, "The rate at its highest. Default: the recipe's.", limits=(1e-7, 1.0))
     smoothness: float = setting(1.0, "Multiplies the recipe's penalty on rough motion.", limits=(0.01, 100.0))
@@ -118,7 +120,7 @@ class TrainingSettings(BaseSettings):
     augment: bool = setting(True, "Vary each pair as the recipe says.")
     poses: str = setting(
         "auto",
-        "In the default recipe: scans as they lie, also mirrored left to right, or turned and mirrored in any way "
+        "In our two recipes: scans as they lie, also mirrored left to right, or turned and mirrored in any way "
         "within their slices. Auto is any for thick slices, and else upright.",
         choices=("auto", "upright", "mirrored", "any"),
     )

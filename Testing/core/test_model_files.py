@@ -11,6 +11,7 @@ import torch
 import fractmorph
 from fractmorph import InputError, networks
 from fractmorph.models import ModelCard, Preprocessing, find_model, read_card
+from fractmorph.models.card import FORMAT_VERSION
 from fractmorph.models.model import Model, read_model
 from fractmorph.settings import ARCHITECTURE_NAMES
 from phantoms import labelled_points, phantom, shifted
@@ -34,11 +35,12 @@ def test_the_settings_offer_every_architecture():
 @pytest.mark.parametrize(
     ("changes", "fault"),
     [
-        ({"format_version": 2}, "newer than this"),
+        ({"format_version": FORMAT_VERSION + 1}, "newer than this"),
         ({"architecture": "os.system"}, "damaged"),
         ({"network_options": {"labels": 10**9}}, "damaged"),
         ({"network_options": {"no such switch": 1}}, "damaged"),
         ({"preprocessing": {"shape": [10**5] * 3}}, "damaged"),
+        ({"preprocessing": {"placement": "elsewhere"}}, "damaged"),
         ({"preprocessing": {"spacing_mm": [0, 1, 1]}}, "damaged"),
     ],
 )

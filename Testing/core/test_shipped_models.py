@@ -12,7 +12,7 @@ from fractmorph.cli import main
 from fractmorph.models import find_model
 from fractmorph.models.model import load_model
 from fractmorph.progress import SILENT
-from fractmorph.registration.predict import predict
+from fractmorph.registration.prediction.predict import predict
 from fractmorph.registration.scan import prepare
 from fractmorph.spatial import Grid, Transform, Volume, jacobian_determinant
 from fractmorph.spatial.grid import affine_matrix

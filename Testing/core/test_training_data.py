@@ -1,5 +1,6 @@
 """The pairs that training finds, their split, their order and their windows."""
 
+import copy
 import itertools
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from fractmorph import InputError
 from fractmorph.models import Preprocessing
 from fractmorph.models.window import window_grid
+from fractmorph.networks import RegistrationNetwork
 from fractmorph.objectives.losses import correlation_loss
 from fractmorph.registration.scan import prepare
 from fractmorph.spatial.grid import affine_matrix, apply_matrix
@@ -23,7 +25,7 @@ from fractmorph.training.reading import Subject
 from fractmorph.training.recipes import RECIPES
 from fractmorph.training.sources import Member, list_pairs
 from fractmorph.training.split import split_by_subject
-from phantoms import SHIFT_MM, phantom, phantom_grid, rotation, shifted
+from phantoms import SHIFT_MM, labelled_points, phantom, phantom_grid, rotation, shifted
 
 seeds = st.integers(0, 1000)
 
@@ -123,11 +125,11 @@ def test_a_windows_thick_slices_are_the_scans_own(slices, any_depth, offset):
 def test_varied_windows_keep_the_pair_aligned_and_the_labels_on_their_anatomy(recipe):
     window = Preprocessing((2, 2, 2), (32, 24, 32), False)
     sources = [
-        source_of(Subject(prepare(image), labels), window, [1, 2, 3], torch.device("cpu"), found=True)
+        source_of(Subject(prepare(image), labels), window, [1, 2, 3], torch.device("cpu"))
         for image, labels in (phantom(), shifted())
     ]
-    pair, rngs = TrainingPair(*sources, affine_matrix(np.eye(3), SHIFT_MM)), np.random.default_rng(0).spawn(4)
-    batch = make_batch([pair] * 4, rngs, window, RECIPES[recipe].variation, 3)
+    pair = TrainingPair(*sources, affine_matrix(np.eye(3), SHIFT_MM), labelled_points(phantom()[1]).mean(0), False)
+    batch = make_batch([pair] * 4, np.random.default_rng(0).spawn(4), window, RECIPES[recipe].variation, 3)
     fixed, moving = batch.labels.chunk(2)
     assert 2 * torch.minimum(fixed, moving).sum() / batch.labels.sum() > 0.75
     brightness = (batch.images * batch.labels).sum((2, 3, 4)) / batch.labels.sum((2, 3, 4))
@@ -149,15 +151,14 @@ def test_the_correlation_loss_follows_its_definition_and_survives_flat_images():
 
 
 def test_the_papers_optimiser_is_adam():
-    layers = [torch.nn.Linear(30, 40) for _ in range(2)]
-    layers[1].load_state_dict(layers[0].state_dict())
-    ours, theirs = Optimiser(layers[0], muon=False), torch.optim.Adam(layers[1].parameters(), 0.01)
+    ours, theirs = RegistrationNetwork(), torch.nn.Linear(30, 40)
+    ours.layer = copy.deepcopy(theirs)
+    optimiser, adam = Optimiser(ours, RECIPES["fractmorph"].optimisation), torch.optim.Adam(theirs.parameters(), 1e-4)
     for step in range(1, 5):
         x = torch.randn(3, 30, generator=torch.Generator().manual_seed(step))
-        gradients = torch.autograd.grad(layers[0](x).square().sum(), ours.parameters)
-        ours.gradient.copy_(torch.cat([gradient.flatten() for gradient in gradients]))
-        ours.step(ours.schedule(step, 0.01))
-        theirs.zero_grad()
-        layers[1](x).square().sum().backward()
-        theirs.step()
-    torch.testing.assert_close(layers[0].weight, layers[1].weight)
+        optimiser.differentiate(ours.layer(x).square().sum())
+        optimiser.step(optimiser.schedule(step, step / 5))
+        adam.zero_grad()
+        theirs(x).square().sum().backward()
+        adam.step()
+    torch.testing.assert_close(ours.layer.weight, theirs.weight, rtol=0, atol=1e-7)

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from ..models.model import Model
 from ..progress import Progress
-from ..registration.predict import predict
+from ..registration.prediction.predict import predict
 from ..registration.scan import Scan
 from ..spatial import Grid, LabelMap, Segment, Segmentation
 from ..spatial.raster import Raster

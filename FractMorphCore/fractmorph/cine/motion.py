@@ -15,7 +15,8 @@ from ..models.model import Model
 from ..progress import Progress
 from ..registration.deformable.schedule import Refinement, cine_schedule, schedule
 from ..registration.deformable.solver import Problem, refine
-from ..registration.predict import blend, predict
+from ..registration.prediction.blend import blend
+from ..registration.prediction.predict import predict
 from ..registration.scan import Scan
 from ..settings import TrackingSettings
 from ..spatial import fields

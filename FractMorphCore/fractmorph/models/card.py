@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import InputError
 from ..limits import MAX_MODEL_LABELS, MAX_WINDOW_VOXELS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "fractmorph"
 _LARGEST_HEADER_BYTES = 10_000_000
 
@@ -30,12 +30,16 @@ class Preprocessing:
     """For CT: the values that become 0 and 1, in place of each window's `percentiles`."""
     any_depth: bool = True
     """Whether a window has only as many thick slices as the scan. They then span at most `shape[0]` of the model's."""
+    placement: str = "centre-of-mass"
+    """Where the window lies unless the network finds its anatomy: there, or at the 'motion' between the two scans."""
 
     def __post_init__(self) -> None:
         voxels = [(n, mm) for n, mm in zip(self.shape, self.spacing_mm, strict=True) if n >= 1 and 0 < mm < math.inf]
         ranges = (self.percentiles, self.hounsfield or (0, 1))
         if len(voxels) != 3 or math.prod(self.shape) > MAX_WINDOW_VOXELS or any(low >= high for low, high in ranges):
             raise ValueError(f"No network can work with {self}.")
+        if self.placement not in ("centre-of-mass", "motion"):
+            raise ValueError(f"No window can be placed by {self.placement}.")
 
 
 @dataclass(frozen=True, repr=False)

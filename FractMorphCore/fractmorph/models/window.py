@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from ..spatial import Grid
-from ..spatial.grid import apply_matrix
 from ..spatial.raster import Raster
 from .card import Preprocessing
 
@@ -37,13 +36,6 @@ def window_grid(preprocessing: Preprocessing, scan: Grid, centre: np.ndarray, de
         snapped = np.clip(np.rint(offset + spare), 0, 2 * spare) - spare
         centre = centre + scan.directions[:, 0] * spacing[0] * (snapped - offset)
     return Grid.centred(shape, scan.directions * spacing, centre)
-
-
-def middle_of(anatomy: Raster) -> np.ndarray:
-    """Where a window belongs: the centre of the box that holds nearly all of a mask, in world mm."""
-    profiles = anatomy.profiles()
-    ends = [np.interp((0.02, 0.98), np.r_[0, p.cumsum()] / p.sum(), np.arange(len(p) + 1) - 0.5) for p in profiles]
-    return apply_matrix(anatomy.grid.index_to_world, np.mean(ends, 1))
 
 
 def window_source(preprocessing: Preprocessing, image: Raster, value_range: tuple[float, float]) -> Raster:

@@ -12,6 +12,7 @@ from torch.nn import functional
 from ..errors import InputError
 from .convolution import VolumeConv3d
 from .fractional import from_parts, to_parts
+from .initialisation import set_to_zero
 from .normalising import VolumeGroupNorm
 
 # exp(30) is far beyond any magnitude that normalised features reach, and well within float32.
@@ -136,6 +137,11 @@ class FractionalCrossAttention(nn.Module):
         self.features = extractor(channels, local, oblique, spectral, log_magnitude, skip)
         self.fixed = _Stream(channels)
         self.moving = _Stream(channels)
+
+    def start_as_identity(self) -> None:
+        for stream in (self.fixed, self.moving):
+            set_to_zero(stream.output)
+            set_to_zero(stream.mlp[-1])
 
     def forward(self, fixed: Tensor, moving: Tensor) -> tuple[Tensor, Tensor]:
         of_fixed, of_moving = self.features(torch.cat([self.fixed.norm(fixed), self.moving.norm(moving)])).chunk(2)

@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from .convolution import VolumeConv3d
 from .cross_attention import SWITCHES, FractionalCrossAttention
+from .initialisation import pass_images_through, pass_second_half
 from .network import Prediction, RegistrationNetwork
 from .patches import PatchConv3d, PatchConvTranspose3d, crop
 from .precision import accurate_type, full_precision, start_near_zero
@@ -117,6 +118,16 @@ class FractMorph(RegistrationNetwork):
         )
         self.fusions = nn.ModuleList(nn.Linear(2 * n, n) for n in _WIDTHS[:-1])
         self.head = _Head()
+
+    def convolutional_part(self) -> list[nn.Module]:
+        return [self.head.falls, self.head.bottleneck, self.head.rises, self.head.output]
+
+    def initialise_for_quick_learning(self, *, thick_slices: bool) -> None:
+        for layer in self.modules():
+            if isinstance(layer, FractionalCrossAttention):
+                layer.start_as_identity()
+        pass_second_half(cast(nn.Linear, self.fusions[0]))
+        pass_images_through(self.embedding, self.head.unpatch, thick_slices=thick_slices)
 
     def predict(self, fixed: Tensor, moving: Tensor) -> Prediction:
         x, skips = self.embedding(torch.cat([fixed, moving]).movedim(1, -1)), []

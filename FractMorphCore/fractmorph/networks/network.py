@@ -40,5 +40,12 @@ class RegistrationNetwork(nn.Module):
     def predict(self, fixed: Tensor, moving: Tensor) -> Prediction:
         raise NotImplementedError
 
+    def convolutional_part(self) -> list[nn.Module]:
+        """The layers that are not the transformer's. They stand a higher learning rate."""
+        return [self]
+
+    def initialise_for_quick_learning(self, *, thick_slices: bool) -> None:
+        """Change the first weights so that the images reach the convolutional part intact, if they do not already."""
+
     def forward(self, fixed: Tensor, moving: Tensor) -> Tensor:
         return self.predict(fixed, moving).displacements[-1]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from ..errors import InputError
 from .convolution import VolumeConv3d, convolved, has_few_voxels
+from .initialisation import standardise_input
 from .network import Prediction, RegistrationNetwork
 from .normalising import standardising
 from .patches import PatchExpanding, PatchMerging, crop, patch_counts
@@ -149,6 +150,16 @@ class RfrWwaNet(RegistrationNetwork):
         )
         self.head = VolumeConv3d(24, 3)
         start_near_zero(self.head)
+
+    def convolutional_part(self) -> list[nn.Module]:
+        # The two coarsest steps of the decoder are as wide as the transformer, and learn at its rate.
+        return [self.embedding, self.decoder[:3], self.head]
+
+    def initialise_for_quick_learning(self, *, thick_slices: bool) -> None:
+        for layer in self.modules():
+            if isinstance(layer, WindowBlock):
+                layer.start_as_identity()
+        standardise_input(cast(VolumeConv3d, self.embedding.get_submodule("0.0")))
 
     def predict(self, fixed: Tensor, moving: Tensor) -> Prediction:
         self._check_shape(fixed.shape[2:])

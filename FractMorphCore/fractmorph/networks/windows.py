@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .initialisation import set_to_zero
 from .patches import patch_counts
 from .slabs import by_slabs
 
@@ -100,6 +101,10 @@ class WindowBlock(nn.Module):
         self.mlp = nn.Sequential(
             nn.LayerNorm(channels), nn.Linear(channels, 4 * channels), nn.GELU(), nn.Linear(4 * channels, channels)
         )
+
+    def start_as_identity(self) -> None:
+        set_to_zero(self.output)
+        set_to_zero(self.mlp[-1])
 
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[1:4] != self.shape:

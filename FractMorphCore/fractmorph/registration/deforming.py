@@ -14,7 +14,8 @@ from .deformable.solver import Problem, refine
 from .log import Log
 from .overlay import EdgePair
 from .plan import Plan
-from .predict import Predicted, blend
+from .prediction.blend import blend
+from .prediction.predicted import Predicted
 from .scan import Scan
 from .steering import UNSTEERED
 from .verification import is_worse, local_support

@@ -34,7 +34,8 @@ from .linear.align import Alignment, align
 from .log import Log
 from .overlay import EdgePair
 from .plan import Plan, ignored_settings, make_plan
-from .predict import Predicted, predict
+from .prediction.predict import predict
+from .prediction.predicted import Predicted
 from .result import Result
 from .scan import Scan
 from .similarity import Similarity

@@ -7,7 +7,7 @@ the network runs, and never waits for it.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 
 import numpy as np
 import torch
@@ -84,33 +84,35 @@ def make_batch(
     views = [pair[side] for side in (0, 1) for _, pair in drawn]
     shape, device = drawn[0][0].shape, pairs[0].fixed.image.values.device
 
-    def sent(arrays: Sequence[object]) -> Tensor:
+    def on_device(arrays: Sequence[object]) -> Tensor:
         return torch.from_numpy(np.array(arrays, np.float32)).to(device, non_blocking=True)
 
-    knots, to_source = sent([view.knots for view in views]), sent([view.to_source[:3] for view in views])
-    motion, shading = Filter.resizing(knots.shape[2:], shape, device)(knots).split([3, 1], 1)
-    moved = index_grid(shape, motion) + motion + sent([view.slice_shifts for view in views])[..., None, None]
+    knots = on_device([view.knots for view in views])
+    motion, log_shading = Filter.resizing(knots.shape[2:], shape, device)(knots).split([3, 1], 1)
+    slice_shifts = on_device([view.slice_shifts for view in views])[..., None, None]
+    moved = index_grid(shape, motion) + motion + slice_shifts
+    to_source = on_device([view.to_source[:3] for view in views])
     index = torch.baddbmm(to_source[..., 3:], to_source[..., :3], moved.flatten(2)).view(moved.shape)
     numbers = torch.arange(1, label_count + 1, dtype=torch.uint8, device=device).view(-1, 1, 1, 1)
     cut = torch.stack([_cut(view.source, where, numbers) for view, where in zip(views, index, strict=True)])
-    blur, gamma, gain, offset, noise, labelled = sent([list(vars(v.look).values()) for v in views]).T[
-        ..., None, None, None, None
-    ]
-    images = cut[:, :1] * shading.exp()
+
+    looks = on_device([astuple(view.look) for view in views])
+    blur, gamma, gain, offset, noise, labelled = looks.T.reshape(-1, len(views), 1, 1, 1, 1)
+    images = cut[:, :1] * log_shading.exp()
     blurred = Filter.box(shape, (1 if window.thick_slices else 3, 3, 3), device)(images)
-    images = (scale_windows(window, images.lerp(blurred, blur)) ** gamma * gain + offset).clamp_(0, 1)
-    grains = [
-        torch.randn(1, *shape, generator=torch.Generator(device).manual_seed(v.seed), device=device) for v in views
-    ]
-    spacing_mm = sent([grid.spacing_mm for grid, _ in drawn])
-    return Batch(images.addcmul_(torch.stack(grains), noise), cut[:, 1:] * labelled, spacing_mm)
+    images = scale_windows(window, images.lerp(blurred, blur))
+    images = (images**gamma * gain + offset).clamp_(0, 1)
+    generators = [torch.Generator(device).manual_seed(view.seed) for view in views]
+    grain = torch.stack([torch.randn(1, *shape, generator=generator, device=device) for generator in generators])
+    spacing_mm = on_device([grid.spacing_mm for grid, _ in drawn])
+    return Batch(images.addcmul_(grain, noise), cut[:, 1:] * labelled, spacing_mm)
 
 
 def _cut(source: Source, index: Tensor, numbers: Tensor) -> Tensor:
     """The image, and then a channel for each label."""
-    values = (
-        source.image.values if source.labels is None else torch.cat([source.image.values, source.labels == numbers])
-    )
+    values = source.image.values
+    if source.labels is not None:
+        values = torch.cat([values, source.labels == numbers])
     return sample(values, index).mul_(inside(source.image.grid.shape, index))
 
 
@@ -123,13 +125,13 @@ def _draw(
     depth: int | None,
 ) -> tuple[Grid, list[_View]]:
     """The window before it is varied, and the two views."""
-    scan, centre, varied = pair.fixed.image.grid, pair.fixed.centre, variation.other_scanners
+    scan, centre, varied = pair.fixed.image.grid, pair.centre, variation.other_scanners
     if varied:
         centre = centre + scan.directions @ (rng.normal(0, 0.05, 3) * window.spacing_mm * window.shape)
         if searches and rng.random() < _STRAY_WINDOWS:
             centre = scan.centre + scan.directions @ (rng.uniform(-0.35, 0.35, 3) * scan.extent_mm)
         if rng.random() < _STILL_PAIRS:
-            pair = TrainingPair(pair.fixed, pair.fixed, np.eye(4))
+            pair = replace(pair, moving=pair.fixed, fixed_to_moving=np.eye(4), one_series=True)
     upright = window_grid(window, scan, centre, depth)
     decoy = rng.choice(["inverted", "turned", "scrambled"]) if varied and searches and rng.random() < _DECOYS else None
     pose = _pose(variation, window.thick_slices, rng)
@@ -164,24 +166,31 @@ def _vary(
     views: list[_View], window: Preprocessing, one_series: bool, decoy: str | None, rng: np.random.Generator
 ) -> None:
     """Frames of one series share their scanner's ways. Other pairs differ in them, and are never aligned exactly."""
-    width, knots = float(np.mean(window.shape[1:])), views[0].knots.shape
-    movable = np.array([not window.thick_slices, 1, 1]).reshape(3, 1, 1, 1)
-    # CT's values mean the same on every scanner.
-    spread = 1.0 if window.hounsfield is None else 0.25
-    bend = rng.standard_normal((3, *knots[1:])) * width * (0.3 if decoy == "scrambled" else rng.uniform(0, 0.025))
+    width = float(np.mean(window.shape[1:]))
+    knots, depth = views[0].knots.shape[1:], views[0].slice_shifts.shape[1]
+    movable_axes = np.array([not window.thick_slices, 1, 1]).reshape(3, 1, 1, 1)
+    shared_bend = rng.standard_normal((3, *knots)) * width
+    shared_bend *= 0.3 if decoy == "scrambled" else rng.uniform(0, 0.025)
     if window.thick_slices and rng.random() < 0.3:
         # Each slice of a stack may be another breath-hold's.
-        views[0].slice_shifts[1:] = views[1].slice_shifts[1:] = rng.normal(
-            0, 0.01 * width, (2, views[0].slice_shifts.shape[1])
-        )
-    for number, view in enumerate(views):
-        if not (number and one_series):
-            shading = rng.standard_normal(knots[1:]) * rng.uniform(0, 0.25) * spread
-            gamma, gain = np.exp(rng.normal(0, [0.3, 0.1]) * spread)
-            blur, noise = rng.uniform(-0.7, 1) * (rng.random() < 0.4), rng.uniform(0, 0.22) ** 2
-        own = rng.standard_normal(bend.shape) * rng.uniform(0, 0.5 if one_series else 0.015 * width)
-        view.knots = np.concatenate([(bend + own) * movable, shading[None]])
-        view.look = _Look(blur, gamma * np.exp(rng.normal(0, 0.05)), gain, 0, noise, decoy is None)
+        views[0].slice_shifts[1:] = views[1].slice_shifts[1:] = rng.normal(0, 0.01 * width, (2, depth))
+    for view in views:
+        if view is views[0] or not one_series:
+            shading, look = _scanner(knots, window, rng)
+        own_bend = rng.standard_normal(shared_bend.shape) * rng.uniform(0, 0.5 if one_series else 0.015 * width)
+        view.knots = np.concatenate([(shared_bend + own_bend) * movable_axes, shading[None]])
+        view.look = replace(look, gamma=look.gamma * np.exp(rng.normal(0, 0.05)), labelled=decoy is None)
         if decoy == "inverted":
-            view.look.gain, view.look.offset = -gain, 1
+            view.look = replace(view.look, gain=-look.gain, offset=1)
         view.seed = int(rng.integers(2**62))
+
+
+def _scanner(knots: tuple[int, ...], window: Preprocessing, rng: np.random.Generator) -> tuple[np.ndarray, _Look]:
+    """A made-up scanner: the logarithm of its shading at the knots, and what else it does to the values."""
+    # CT's values mean the same on every scanner.
+    spread = 1.0 if window.hounsfield is None else 0.25
+    shading = rng.standard_normal(knots) * rng.uniform(0, 0.25) * spread
+    gamma, gain = np.exp(rng.normal(0, [0.3, 0.1]) * spread)
+    blur = rng.uniform(-0.7, 1) * (rng.random() < 0.4)
+    noise = rng.uniform(0, 0.22) ** 2
+    return shading, _Look(blur=blur, gamma=gamma, gain=gain, noise=noise)

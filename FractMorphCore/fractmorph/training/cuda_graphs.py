@@ -7,9 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
+
+Output = TypeVar("Output", Tensor, None)
 
 # Each recording keeps its own copy of the inputs, and takes a moment to make.
 _MOST_RECORDINGS = 32
@@ -29,18 +32,18 @@ def recordable(device: torch.device) -> Iterator[None]:
         torch.cuda.synchronize(device)
 
 
-class CudaGraphed:
+class CudaGraphed(Generic[Output]):
     """Calls `function`, which must not wait for the GPU nor copy to it. On a CPU that is all.
 
     On a GPU, the second call with inputs of the same shapes is recorded, and later ones replay it.
     """
 
-    def __init__(self, function: Callable[..., Tensor]) -> None:
+    def __init__(self, function: Callable[..., Output]) -> None:
         self._function = function
         self._seen: set[tuple[torch.Size, ...]] = set()
-        self._recordings: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
+        self._recordings: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Output]] = {}
 
-    def __call__(self, *inputs: Tensor) -> Tensor:
+    def __call__(self, *inputs: Tensor) -> Output:
         shapes = tuple(value.shape for value in inputs)
         if shapes not in self._recordings:
             if not inputs[0].is_cuda or shapes not in self._seen or len(self._recordings) == _MOST_RECORDINGS:
@@ -52,7 +55,7 @@ class CudaGraphed:
             slot.copy_(value)
         graph.replay()
         # The recordings share their working memory, so the next may write over this output.
-        return output.clone()
+        return output if output is None else output.clone()
 
     def _record(self, shapes: tuple[torch.Size, ...], slots: list[Tensor]) -> None:
         graph = torch.cuda.CUDAGraph()

@@ -23,9 +23,10 @@ from ..progress import CancelCallback, Progress, ProgressCallback
 from ..settings import TrainingSettings
 from ..signatures import takes_settings
 from .checkpoints import History, resume, write_checkpoint
+from .choices import choose
 from .cuda_graphs import recordable
 from .curves import curves_folder, plot_curves
-from .plan import make_plan
+from .plan import plan_training
 from .processes import joined
 from .sources import Member
 from .trainer import Trainer
@@ -72,6 +73,7 @@ def train(
         Member(Path(atlas).absolute(), Path(atlas_labels).absolute() if atlas_labels else None) if atlas else None
     )
     _check_outputs(output)
+    started = time.monotonic()
     with _memory_advice(), joined(choose_device(settings.device)) as processes:
         whole = Progress(progress, cancel) if processes.is_main else Progress()
         # Training seeds torch, which must not disturb the caller's random numbers.
@@ -79,8 +81,10 @@ def train(
             torch.random.fork_rng([processes.device] if processes.device.type == "cuda" else []),
             recordable(processes.device),
         ):
-            plan = make_plan(Path(cases), reference, output.stem, settings, processes, whole.part(0, 0))
-            return _Run(Trainer(plan, processes), output, whole).finish()
+            choices = choose(settings, checkpoint_path(output))
+            plan = plan_training(Path(cases), reference, output.stem, choices, processes, whole.part(0, 0))
+            trainer = Trainer(plan, processes)
+            return _Run(trainer, output, whole, preparation_seconds=time.monotonic() - started).finish()
 
 
 def checkpoint_path(output: Path) -> Path:
@@ -111,11 +115,14 @@ def _check_outputs(output: Path) -> None:
 
 
 class _Run:
-    def __init__(self, trainer: Trainer, output: Path, progress: Progress) -> None:
+    def __init__(self, trainer: Trainer, output: Path, progress: Progress, *, preparation_seconds: float) -> None:
         self.trainer, self.plan, self.processes = trainer, trainer.plan, trainer.processes
         self.output, self.progress = output, progress
         self.history: History = resume(checkpoint_path(output), trainer)
         self.unread: list[Tensor] = []
+        budget_seconds = 60 * (self.plan.settings.minutes or math.inf)
+        # Reading and aligning count against the budget, but leave at least half of it for learning.
+        self.learning_seconds = max(budget_seconds - preparation_seconds, budget_seconds / 2)
 
     def finish(self) -> ModelCard:
         history, processes, saved_at = self.history, self.processes, time.monotonic()
@@ -142,8 +149,8 @@ class _Run:
         return self._write_model() if processes.is_main else self.plan.model.card
 
     def _share_done(self) -> float:
-        steps, minutes = self.plan.recipe.steps or math.inf, self.plan.settings.minutes or math.inf
-        return min(1, max(self.history.step / steps, self.history.seconds / 60 / minutes))
+        steps = self.plan.recipe.steps or math.inf
+        return min(1, max(self.history.step / steps, self.history.seconds / self.learning_seconds))
 
     def _validation_is_due(self, before: float, done: float) -> bool:
         last = self.history.scores[-1][0] if self.history.scores else 0

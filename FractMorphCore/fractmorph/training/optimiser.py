@@ -1,7 +1,6 @@
-"""Adam, or Muon, which orthogonalises the update of each layer of moderate size and leaves the others to Adam.
+"""Torch's Adam, and Muon (Jordan et al., 2024), which orthogonalises the update of each layer of moderate size.
 
-Torch's own Muon needs torch 2.9, takes no convolution kernels, and works in bfloat16, which most CPUs emulate. Here all
-gradients lie in one flat tensor, which processes can share in one message and a GPU can update in a few calls.
+Torch's own Muon needs torch 2.9, takes no convolution kernels, and works in bfloat16, which most CPUs emulate.
 """
 
 from __future__ import annotations
@@ -10,13 +9,118 @@ from collections import defaultdict
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from ..devices import mixed_precision
+from ..networks import RegistrationNetwork
+from .recipes import Optimisation
 
 _MOMENTUM, _WEIGHT_DECAY = 0.9, 0.03
-_LONGEST_GRADIENT = 1.0
 # By a matrix's shorter side. Orthogonalising a wider one costs more than the rest of a step, and Adam must go slower.
-_NARROWEST, _WIDEST, _WIDE_RATE = 20, 256, 0.1
+_NARROWEST, _WIDEST, _WIDE_FACTOR = 20, 256, 0.1
+_ADAM_IS_FUSED_ON_CPUS = torch.__version__ >= "2.4"
+
+
+class Optimiser:
+    """Call `differentiate`, and then `step`. Between steps it remembers only `state`.
+
+    The gradients of all layers lie end to end in `gradient`, which processes can share in one message and which keeps
+    its address for CUDA graphs. Adam's moments in `state` lie in the same order, which checkpoints rely on.
+    """
+
+    def __init__(self, network: RegistrationNetwork, how: Optimisation, *, mixed: bool = False) -> None:
+        self._how, self._mixed = how, mixed
+        by_shape = defaultdict(list)
+        for weights in network.parameters():
+            by_shape[_matrix_shape(weights)].append(weights)
+        self._parameters = [weights for group in by_shape.values() for weights in group]
+        self.gradient = self._parameters[0].new_zeros(sum(weights.numel() for weights in self._parameters))
+        self.state = {moment: torch.zeros_like(self.gradient) for moment in ("mean", "square")}
+        self._gradients = self._views(self.gradient)
+        self._means, self._squares = self._views(self.state["mean"]), self._views(self.state["square"])
+
+        self._muon_by_shape: dict[tuple[int, int], list[Tensor]] = defaultdict(list)
+        self._adam_by_factor: dict[float, list[Tensor]] = defaultdict(list)
+        convolutional = {weights for layer in network.convolutional_part() for weights in layer.parameters()}
+        for weights in self._parameters:
+            self._assign(weights, 1 if weights in convolutional else how.transformer_factor)
+
+    def differentiate(self, loss: Tensor) -> None:
+        """Fill `gradient`. Each layer's is moved there as it appears, so that their memory is used again and again."""
+
+        def move(weights: Tensor) -> None:
+            assert weights.grad is not None
+            self._gradients[weights].copy_(weights.grad)
+            weights.grad = None
+
+        hooks = [weights.register_post_accumulate_grad_hook(move) for weights in self._parameters]
+        try:
+            loss.backward()
+        finally:
+            for hook in hooks:
+                hook.remove()
+
+    def schedule(self, number: int, done: float) -> Tensor:
+        """What `step` needs to know of a step, numbered from 1, before which this share of the run is done."""
+        return torch.tensor([self._how.rate(number, done), number]).to(self.gradient.device, non_blocking=True)
+
+    @torch.no_grad()
+    def step(self, schedule: Tensor) -> None:
+        rate, number = schedule
+        if self._how.longest_gradient:
+            self.gradient.mul_((self._how.longest_gradient / self.gradient.norm()).clamp(max=1))
+        for factor, group in self._adam_by_factor.items():
+            self._adam_step(group, rate * factor, number)
+        for group in self._muon_by_shape.values():
+            self._muon_step(group, rate)
+
+    def _views(self, flat: Tensor) -> dict[Tensor, Tensor]:
+        parts = flat.split([weights.numel() for weights in self._parameters])
+        return {weights: part.view(weights.shape) for weights, part in zip(self._parameters, parts, strict=True)}
+
+    def _assign(self, weights: nn.Parameter, factor: float) -> None:
+        shape = _matrix_shape(weights)
+        if factor < 1 or not self._how.muon or min(shape) < _NARROWEST:
+            self._adam_by_factor[factor].append(weights)
+        elif min(shape) > _WIDEST:
+            self._adam_by_factor[_WIDE_FACTOR].append(weights)
+        else:
+            self._muon_by_shape[shape].append(weights)
+
+    def _adam_step(self, group: list[Tensor], rate: Tensor, number: Tensor) -> None:
+        adam(
+            params=group,
+            grads=[self._gradients[weights] for weights in group],
+            exp_avgs=[self._means[weights] for weights in group],
+            exp_avg_sqs=[self._squares[weights] for weights in group],
+            max_exp_avg_sqs=[],
+            state_steps=list((number - 1).repeat(len(group))),
+            fused=rate.is_cuda or _ADAM_IS_FUSED_ON_CPUS,
+            capturable=rate.is_cuda,
+            amsgrad=False,
+            beta1=_MOMENTUM,
+            beta2=self._how.square_decay,
+            lr=rate if rate.is_cuda else float(rate),
+            weight_decay=0.0,
+            eps=1e-8,
+            maximize=False,
+        )
+
+    def _muon_step(self, group: list[Tensor], rate: Tensor) -> None:
+        """For layers of one shape, which are orthogonalised together."""
+        nesterov_updates = []
+        for weights in group:
+            gradient = self._gradients[weights]
+            mean = self._means[weights].lerp_(gradient, 1 - _MOMENTUM)
+            nesterov_updates.append(gradient.lerp(mean, _MOMENTUM).flatten(1))
+        with mixed_precision(rate.device, self._mixed):
+            directions = _orthogonalised(torch.stack(nesterov_updates))
+        for weights, direction in zip(group, directions, strict=True):
+            weights.sub_((_WEIGHT_DECAY * weights + direction.reshape(weights.shape)).mul_(rate))
+
+
+def _matrix_shape(weights: Tensor) -> tuple[int, int]:
+    return len(weights), weights[0].numel()
 
 
 def _orthogonalised(updates: Tensor) -> Tensor:
@@ -27,49 +131,3 @@ def _orthogonalised(updates: Tensor) -> Tensor:
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return (x.mT if tall else x) * (0.2 * x.shape[2] ** 0.5)
-
-
-class Optimiser:
-    """Put the gradients of `parameters` end to end into `gradient`, then call `step`. It remembers only `state`."""
-
-    def __init__(self, network: nn.Module, *, muon: bool, mixed: bool = False) -> None:
-        by_shape = defaultdict(list)
-        for value in network.parameters():
-            by_shape[len(value), value[0].numel()].append(value)
-        # Matrices of one shape lie side by side, to be orthogonalised together.
-        self._groups = dict(by_shape)
-        self._muon, self._mixed, self._square_decay = muon, mixed, 0.99 if muon else 0.999
-        self.parameters = [value for group in self._groups.values() for value in group]
-        self.gradient = self.parameters[0].new_zeros(sum(value.numel() for value in self.parameters))
-        self.state = {moment: torch.zeros_like(self.gradient) for moment in ("mean", "square")}
-
-    def schedule(self, number: int, rate: float) -> Tensor:
-        """What `step` needs to know of a step, numbered from 1."""
-        corrections = 1 - _MOMENTUM**number, (1 - self._square_decay**number) ** 0.5
-        return torch.tensor([rate, *corrections]).to(self.gradient.device, non_blocking=True)
-
-    @torch.no_grad()
-    def step(self, schedule: Tensor) -> Tensor:
-        """Returns the length of the gradient, which is not finite if training has diverged."""
-        rate, mean_correction, root_correction = schedule
-        gradient, mean, square = self.gradient, self.state["mean"], self.state["square"]
-        length = gradient.norm()
-        if self._muon:
-            gradient.mul_((_LONGEST_GRADIENT / length).clamp(max=1))
-        mean.lerp_(gradient, 1 - _MOMENTUM)
-        square.mul_(self._square_decay).addcmul_(gradient, gradient, value=1 - self._square_decay)
-        update = square.sqrt().add_(1e-8 * root_correction)
-        torch.div(mean, update, out=update).mul_(rate * root_correction / mean_correction)
-        sizes = [len(group) * rows * columns for (rows, columns), group in self._groups.items()]
-        parts = zip(self._groups.items(), *(flat.split(sizes) for flat in (update, gradient, mean)), strict=True)
-        for (shape, group), change, own_gradient, own_mean in parts:
-            if self._muon and min(shape) > _WIDEST:
-                change *= _WIDE_RATE
-            elif self._muon and min(shape) >= _NARROWEST:
-                with mixed_precision(gradient.device, self._mixed):
-                    direction = _orthogonalised(own_gradient.lerp(own_mean, _MOMENTUM).view(-1, *shape))
-                weights = torch.cat([value.flatten() for value in group])
-                change = weights.mul_(_WEIGHT_DECAY).add_(direction.flatten()).mul_(rate)
-            for value, own_change in zip(group, change.chunk(len(group)), strict=True):
-                value.sub_(own_change.view(value.shape))
-        return length

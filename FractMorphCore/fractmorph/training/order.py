@@ -16,7 +16,7 @@ _FEWEST_CROPPED_SLICES = 6
 
 
 def window_depths(pairs: Sequence[TrainingPair], window: Preprocessing) -> np.ndarray:
-    return np.array([window_grid(window, pair.fixed.image.grid, pair.fixed.centre).shape[0] for pair in pairs])
+    return np.array([window_grid(window, pair.fixed.image.grid, pair.centre).shape[0] for pair in pairs])
 
 
 def pairs_of_step(depths: np.ndarray, size: int, seed: int, step: int, *, crop: bool) -> tuple[np.ndarray, int]:
@@ -30,8 +30,7 @@ def pairs_of_step(depths: np.ndarray, size: int, seed: int, step: int, *, crop: 
     shuffled = np.resize(rng.permutation(len(depths)), steps * size)
     batches = shuffled[np.argsort(depths[shuffled], kind="stable")].reshape(steps, size)
     chosen = batches[rng.permutation(steps)[place]]
-    depth, lost = (
-        int(depths[chosen].max()),
-        int((rng.integers(1, 3, steps) * (rng.random(steps) < _CROPPED_STACKS))[place]),
-    )
-    return chosen, depth - lost if crop and depth - lost >= _FEWEST_CROPPED_SLICES else depth
+    depth = int(depths[chosen].max())
+    lost_slices = rng.integers(1, 3, steps) * (rng.random(steps) < _CROPPED_STACKS)
+    cropped_depth = depth - int(lost_slices[place])
+    return chosen, cropped_depth if crop and cropped_depth >= _FEWEST_CROPPED_SLICES else depth

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from .. import io
@@ -15,6 +15,9 @@ from ..spatial import LabelMap, Segmentation, Transform
 from ..spatial.grid import Grid
 from .label_names import renumbered, values_by_name
 from .sources import Listing, Member
+
+# Only CT has air, or lung, this far below zero.
+_AIR = -800
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,10 @@ def _unlike_pairs(listing: Listing, segmentations: dict[Member, Segmentation]) -
         for fixed, moving in listing.pairs
         if names and "" not in names[fixed] | names[moving] and not names[fixed] & names[moving]
     ]
+
+
+def are_ct(subjects: Iterable[Subject]) -> bool:
+    return all(subject.scan.value_range[0] < _AIR for subject in subjects)
 
 
 def label_values(subjects: dict[Member, Subject]) -> list[int]:

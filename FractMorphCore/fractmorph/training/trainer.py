@@ -12,30 +12,31 @@ from torch import Tensor
 from ..devices import mixed_precision
 from ..models import ModelCard
 from ..networks import Prediction
-from ..registration.predict import certainties
+from ..registration.prediction.accept import certainties
 from .augment import Batch, make_batch
 from .cuda_graphs import CudaGraphed
-from .objective import image_loss, loss, overlap
+from .objective import loss, mismatch, overlap
 from .optimiser import Optimiser
 from .order import pairs_of_step, window_depths
 from .pairs import TrainingPair
-from .plan import Plan
+from .plan import TrainingPlan
 from .processes import ProcessGroup
 from .recipes import Variation
 
 _CALIBRATION_PAIRS = 7
+_LOWEST_CERTAINTY = 0.3
 
 
 class Trainer:
-    def __init__(self, plan: Plan, processes: ProcessGroup) -> None:
+    def __init__(self, plan: TrainingPlan, processes: ProcessGroup) -> None:
         self.plan, self.processes = plan, processes
         self.network, self.window = plan.model.network.to(processes.device), plan.model.card.preprocessing
-        self.optimiser = Optimiser(self.network, muon=not plan.recipe.published, mixed=plan.settings.mixed_precision)
+        self.optimiser = Optimiser(self.network, plan.recipe.optimisation, mixed=plan.settings.mixed_precision)
         self._depths = window_depths(plan.training, self.window)
-        self._differentiate, self._update = CudaGraphed(self._gradients), CudaGraphed(self.optimiser.step)
+        self._differentiate, self._update = CudaGraphed(self._loss_and_gradient), CudaGraphed(self.optimiser.step)
 
     def step(self, number: int, done: float) -> Tensor:
-        """The loss, or NaN if the gradient is not finite. `done` is the share of the run before this step."""
+        """Returns the loss. `done` is the share of the run before this step."""
         plan, settings, processes = self.plan, self.plan.settings, self.processes
         crop = plan.recipe.variation.other_scanners and self.window.thick_slices
         chosen, depth = pairs_of_step(
@@ -55,14 +56,15 @@ class Trainer:
         torch.manual_seed(rngs[0].integers(2**62))
         value = processes.average(self._differentiate(batch.images, batch.labels, batch.spacing_mm))
         processes.average(self.optimiser.gradient)
-        return value + 0 * self._update(self.optimiser.schedule(number, plan.recipe.rate(number, done)))
+        self._update(self.optimiser.schedule(number, done))
+        return value
 
     def score(self, pairs: Sequence[TrainingPair]) -> float:
         """Higher is better: the mean Dice in the window or, without labels, the negative of the images' loss."""
         scores = [
             overlap(prediction, batch)
             if self.plan.label_count
-            else -image_loss(prediction, batch, self.plan.recipe, self.window.thick_slices)
+            else -mismatch(prediction, batch, self.plan.recipe.loss, self.window.thick_slices)
             for prediction, batch in map(self._unvaried, pairs)
         ]
         return float(torch.stack(scores).mean())
@@ -75,15 +77,14 @@ class Trainer:
         doubts = [1 - float(certainties(each.softmax(1)[:, 1:]).min()) for each in logits if each is not None]
         if not doubts:
             return card
-        return replace(
-            card, least_certainty=round(float(np.clip(1 - 2 * np.median(doubts), 0.3, card.least_certainty)), 3)
-        )
+        # It may be twice as doubtful as it usually is.
+        least_certainty = np.clip(1 - 2 * np.median(doubts), _LOWEST_CERTAINTY, card.least_certainty)
+        return replace(card, least_certainty=round(float(least_certainty), 3))
 
-    def _gradients(self, *parts: Tensor) -> Tensor:
+    def _loss_and_gradient(self, *parts: Tensor) -> Tensor:
         batch = Batch(*parts)
-        value = loss(self._predict(batch), batch, self.plan.recipe, self.window.thick_slices)
-        gradients = torch.autograd.grad(value, self.optimiser.parameters, materialize_grads=True)
-        torch.cat([gradient.flatten() for gradient in gradients], out=self.optimiser.gradient)
+        value = loss(self._predict(batch), batch, self.plan.recipe.loss, self.window.thick_slices)
+        self.optimiser.differentiate(value)
         return value.detach()
 
     def _predict(self, batch: Batch) -> Prediction:

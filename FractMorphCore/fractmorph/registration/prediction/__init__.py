@@ -1,0 +1,1 @@
+"""Running a model on whole scans: locating its anatomy, accepting or refusing its answer, and blending that in."""
