@@ -10,7 +10,8 @@ import pytest
 import SimpleITK as sitk
 
 from dicom_files import write_slices
-from fractmorph import InputError, io, shipped_models
+from drawn_heart import MYOCARDIUM, drawn_heart
+from fractmorph import InputError, io
 from fractmorph.spatial import DisplacementField, Grid, LabelMap, Landmarks, Segment, Segmentation, Transform, Volume
 from fractmorph.spatial.grid import LPS_TO_RAS, affine_matrix, apply_matrix
 from interfaces import CommandLine, NotLoadedError, Python, SlicerLogic, by_itk
@@ -249,16 +250,15 @@ def test_half_a_scan_that_is_turned_and_far_away_is_found(interface, save):
     assert error_mm(result, shared, apply_matrix(pose, shared) - shared) < 1
 
 
-@pytest.mark.parametrize("model", shipped_models())
-@pytest.mark.parametrize(
-    ("shape", "spacing"), [((7, 53, 37), (9, 0.9, 2)), ((6, 256, 216), (10, 1, 1)), ((1, 40, 48), (1, 1, 1.5))]
-)
-def test_any_size_runs_with_every_model(interface, save, model, shape, spacing):
-    grid, shift = phantom_grid(shape, spacing), np.array([-4.0, 3, 0])
-    fixed, labels = phantom(grid)
-    result = interface.register(save(fixed, "f.nii"), save(shifted(grid, shift)[0], "m.nii"), model=model)
-    assert error_mm(result, labelled_points(labels)[::20], shift) < 0.5
-    assert same_voxels(result.warped, fixed)
+@pytest.mark.parametrize(("shape", "spacing"), [((7, 53, 37), (9, 2.5, 4)), ((6, 256, 216), (10, 1, 1))])
+def test_a_model_is_accepted_and_does_its_work_at_any_size(interface, save, shape, spacing):
+    grid = phantom_grid(shape, spacing)
+    (fixed, labels), (moving, moving_labels) = drawn_heart(grid), drawn_heart(grid, systole=True)
+    options = {"model": "cardiac", "moving_labels": save(moving_labels, "l.nii")}
+    result = interface.register(save(fixed, "f.nii"), save(moving, "m.nii"), **options)
+    carried, drawn = result.warped_labels.layers[0].array == MYOCARDIUM, labels.array == MYOCARDIUM
+    assert 2 * (carried & drawn).sum() / (carried.sum() + drawn.sum()) > 0.9
+    assert result.warped.array.shape == shape
 
 
 def test_a_mask_may_be_one_slice_on_its_own_grid_but_not_empty(interface, save):

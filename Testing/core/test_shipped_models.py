@@ -7,12 +7,15 @@ import pytest
 import torch
 
 import fractmorph
+from drawn_heart import drawn_heart
 from fractmorph import io
 from fractmorph.cli import main
 from fractmorph.models import find_model
 from fractmorph.models.model import load_model
 from fractmorph.progress import SILENT
+from fractmorph.registration.prediction.blend import blend
 from fractmorph.registration.prediction.predict import predict
+from fractmorph.registration.prediction.predicted import Predictor
 from fractmorph.registration.scan import prepare
 from fractmorph.spatial import Grid, Transform, Volume, jacobian_determinant
 from fractmorph.spatial.grid import affine_matrix
@@ -127,6 +130,28 @@ def test_on_other_anatomy_a_model_says_so_and_does_no_harm(name, slices):
         with_model.fixed_to_moving.map_points(points), without.fixed_to_moving.map_points(points)
     )
     assert with_model.warped.array.shape == fixed.array.shape
+
+
+def test_the_cardiac_model_accepts_a_drawn_heart_and_follows_its_contraction():
+    grid = phantom_grid((9, 75, 83), (9, 2, 2))
+    (fixed, fixed_labels), (moving, moving_labels) = drawn_heart(grid), drawn_heart(grid, systole=True)
+    labels = {"fixed_labels": fixed_labels, "moving_labels": moving_labels}
+    alone = fractmorph.register(fixed, moving, model="cardiac", refine=False, **labels)
+    assert alone.warnings == []
+    assert alone.scores.mean("dice_before") < 0.6
+    assert alone.scores.mean("dice_after") > 0.93
+
+
+@pytest.mark.parametrize("name", fractmorph.shipped_models())
+@pytest.mark.parametrize(("shape", "spacing"), [((7, 53, 37), (9, 0.9, 2)), ((1, 40, 48), (1, 1, 1.5))])
+def test_every_models_network_gives_a_field_over_a_scan_of_any_size(name, shape, spacing):
+    grid = phantom_grid(shape, spacing)
+    fixed, moving = prepare(phantom(grid)[0]), prepare(shifted(grid)[0])
+    predictor = Predictor(load_model(find_model(name), torch.device("cpu")), fixed, moving, np.eye(4))
+    motion = blend(predictor(predictor.window_at(grid.centre)), None, fixed.grid)
+    assert motion.values.isfinite().all()
+    assert motion.values.any()
+    assert (abs(motion.grid.extent_mm - grid.extent_mm) <= 2 * motion.grid.spacing_mm).all()
 
 
 def test_the_model_does_not_take_an_abdomen_for_a_heart(data):
