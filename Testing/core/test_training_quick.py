@@ -79,7 +79,7 @@ def test_smoothing_the_gradient_keeps_the_loss_and_spreads_an_edges_pull():
     columns = torch.arange(32.0).expand(1, 1, 2, 32, 32)
     images = torch.cat([(columns - 16).clamp(0, 1), (columns - 15.5).clamp(0, 1)])
     batch = Batch(images, torch.zeros(2, 0, 2, 32, 32), torch.tensor([[10.0, 2, 2]]))
-    terms = replace(RECIPES["quick"].loss, correlation=0)
+    terms = RECIPES["quick"].loss_for_series
     values, pulled_columns = [], []
     for each in (replace(terms, gradient_smoothing=0), terms):
         displacement = torch.full((1, 3, 2, 32, 32), 0.01, requires_grad=True)

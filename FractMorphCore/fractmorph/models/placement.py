@@ -20,20 +20,17 @@ def window_centre(
 ) -> np.ndarray:
     """In the fixed scan's world mm, for a model that does not look for its anatomy."""
     if preprocessing.placement == "motion":
-        return centre_of_motion(preprocessing, fixed, moving, fixed_to_moving, _NOISE_SHARE)
+        return centre_of_motion(preprocessing, fixed, moving, fixed_to_moving)
     return fixed.centre_of_mass()
 
 
 def centre_of_motion(
-    preprocessing: Preprocessing, fixed: Raster, moving: Raster, fixed_to_moving: np.ndarray, least_share: float
+    preprocessing: Preprocessing, fixed: Raster, moving: Raster, fixed_to_moving: np.ndarray
 ) -> np.ndarray:
-    """The centre of the region in which two scans differ by more than `least_share` of their largest difference.
-
-    Between two frames of one series, that is where things move.
-    """
+    """The centre of the region in which two scans differ. Between frames of one series, that is where things move."""
     width_mm = preprocessing.spacing_mm[2] * preprocessing.shape[2]
     difference = _difference(fixed, moving, fixed_to_moving, _VOXEL_SHARE * width_mm).blurred(_BLUR_SHARE * width_mm)
-    excess = (difference.values - least_share * difference.values.max()).clamp_(min=0)
+    excess = (difference.values - _NOISE_SHARE * difference.values.max()).clamp_(min=0)
     return Raster(excess, difference.grid).centre_of_mass()
 
 

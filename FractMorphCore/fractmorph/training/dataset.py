@@ -53,6 +53,11 @@ class Dataset:
     model_labelled: bool
     """Whether the labels are those that the model to start from gave."""
 
+    @property
+    def is_of_series(self) -> bool:
+        """Whether most training pairs are two frames of one series."""
+        return bool(np.mean([self.relations[pair].one_series for pair in self.training]) > 0.5)
+
     def training_subjects(self) -> list[Subject]:
         members = dict.fromkeys(member for pair in self.training for member in pair)
         return [self.subjects[member] for member in members]

@@ -44,6 +44,7 @@ def plan_training(
         settings,
         compact=choices.network.compact,
         thick_slices=window.thick_slices,
+        series=dataset.is_of_series,
         labels=bool(dataset.label_values),
         epoch_steps=len(dataset.training) / (settings.batch_size * processes.size),
     )

@@ -30,9 +30,8 @@ def preprocessing_for(dataset: Dataset, choices: Choices) -> Preprocessing:
         thick = bool(np.mean([grid.has_thick_slices for grid in grids]) > 0.5)
     else:
         thick = Grid.centred((2, 2, 2), np.diag(choices.spacing_mm), (0, 0, 0)).has_thick_slices
-    series_share = np.mean([dataset.relations[pair].one_series for pair in dataset.training])
     segments = choices.network.compact and bool(dataset.label_values)
-    follows_motion = choices.recipe.small_window and series_share > 0.5 and not segments
+    follows_motion = choices.recipe.small_window and dataset.is_of_series and not segments
 
     extent_mm = np.median([grid.extent_mm for grid in grids], 0)
     if segments:

@@ -74,8 +74,10 @@ class Recipe:
     epochs: int = 0
     """Passes over the pairs, where they and not `steps` give the length."""
     loss: Loss
+    loss_for_series: Loss | None = None
+    """Takes its place if most pairs are frames of one series, in which a tissue keeps its brightness."""
     loss_with_labels: Loss | None = None
-    """None if the recipe uses no labels."""
+    """Takes the place of both if there are labels. None if the recipe uses none."""
     optimisation: Optimisation
     variation: Variation = Variation()
     follows_poses: bool = False
@@ -86,8 +88,6 @@ class Recipe:
     quick_first_weights: bool = False
     """Whether the network starts from `initialise_for_quick_learning`."""
 
-
-_QUICK_LOSS = Loss(squared_difference=1.0, correlation=0.02, diffusion=0.01, folding=0.3, gradient_smoothing=0.14)
 
 RECIPES = {
     "default": Recipe(
@@ -110,8 +110,9 @@ RECIPES = {
     "quick": Recipe(
         architecture="fractmorph-light",
         steps=3000,
-        loss=_QUICK_LOSS,
-        loss_with_labels=replace(_QUICK_LOSS, dice=0.1),
+        loss=Loss(correlation=0.1, diffusion=0.012, folding=0.5, gradient_smoothing=0.14),
+        loss_for_series=Loss(squared_difference=1.0, diffusion=0.01, folding=0.1, gradient_smoothing=0.14),
+        loss_with_labels=Loss(squared_difference=0.5, dice=0.1, diffusion=0.01, folding=0.5, gradient_smoothing=0.14),
         optimisation=Optimisation(
             learning_rate=3e-3, transformer_factor=0.1, muon=True, square_decay=0.99, decaying_share=0.5
         ),
@@ -144,10 +145,21 @@ RECIPES = {
 
 
 def fitted_recipe(
-    recipe: Recipe, settings: TrainingSettings, *, compact: bool, thick_slices: bool, labels: bool, epoch_steps: float
+    recipe: Recipe,
+    settings: TrainingSettings,
+    *,
+    compact: bool,
+    thick_slices: bool,
+    series: bool,
+    labels: bool,
+    epoch_steps: float,
 ) -> Recipe:
     """A recipe with the settings' changes, whose `loss` is the one to use. With only a time budget, `steps` is 0."""
-    loss = recipe.loss_with_labels if labels and recipe.loss_with_labels else recipe.loss
+    loss = recipe.loss
+    if labels and recipe.loss_with_labels:
+        loss = recipe.loss_with_labels
+    elif series and recipe.loss_for_series:
+        loss = recipe.loss_for_series
     usual_steps = 0 if settings.minutes else recipe.steps or math.ceil(recipe.epochs * epoch_steps)
     usual_rate = recipe.optimisation.learning_rate
     if settings.start_from:

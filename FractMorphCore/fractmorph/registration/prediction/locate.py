@@ -15,8 +15,6 @@ from .predicted import Predicted, Predictor
 
 _MOST_TILES = 15
 _MOST_MOVES = 2
-# The search begins at the peak of the scans' difference, where it is above this share of its largest.
-_PEAK_SHARE = 0.8
 # A window is left where it is if the anatomy lies within this share of its width from its centre.
 _CENTRED_SHARE = 0.08
 
@@ -27,7 +25,7 @@ def places_to_look(predictor: Predictor) -> list[np.ndarray]:
     tiles = _tiles(fixed.grid, preprocessing)
     if len(tiles) == 1:
         return tiles
-    return [centre_of_motion(preprocessing, fixed, moving, predictor.fixed_to_moving, _PEAK_SHARE), *tiles]
+    return [centre_of_motion(preprocessing, fixed, moving, predictor.fixed_to_moving), *tiles]
 
 
 def centred_on_anatomy(predictor: Predictor, start: np.ndarray) -> Predicted:

@@ -58,8 +58,7 @@ class Predictor:
         fixed = self._sources[0].resampled(window, zero_outside=True)
         moving = self._sources[1].resampled(window, self.fixed_to_moving, zero_outside=True)
         scaled = scale_windows(self.card.preprocessing, torch.stack([fixed.values, moving.values]))
-        # A compact network takes too little of the time for bfloat16 to be worth its rounding.
-        with mixed_precision(scaled.device, not self._network.compact):
+        with mixed_precision(scaled.device):
             prediction = self._network.predict(*scaled.chunk(2))
         logits = prediction.label_logits
         field = Raster(prediction.solved[0], window.resized(prediction.solved.shape[2:]))
