@@ -1,91 +1,73 @@
-"""The papers' claims, measured: do their networks learn, and do their new parts matter?
+"""Do the papers' new parts matter? Each network is trained with and without its part, with three seeds.
 
-    python Testing/benchmarks/paper_claims.py DATA OUT light --steps 80000
-    python Testing/benchmarks/paper_claims.py DATA OUT "full-*" "parts-*" --steps 1000
+    python Testing/benchmarks/paper_claims.py DATA OUT light --steps 500
+    python Testing/benchmarks/paper_claims.py DATA OUT "*-compact*" --steps 600
 
-Trains the runs whose names match, keeps their scores in OUT, and prints all that OUT holds. Runs are scored on whole
-scans without refinement, so that the figures are the network's. A run that has been scored is not repeated.
+Trains the comparisons whose names match, and keeps their models and scores in OUT. A run that has been scored is not
+repeated. Runs are scored on whole scans without refinement, so that the figures are the network's.
 """
 
 import argparse
 import fnmatch
-import itertools
 import json
 from pathlib import Path
 
 import numpy as np
+from paper_table import mean, summaries
 
 import fractmorph
 from fractmorph.evaluation.comparison import paired_test
+from fractmorph.training.sources import list_pairs
 
-SCORES = ("dice_after", "hd95_after_mm", "folds_pct", "jacobian_sd_log", "merged_dice_after")
 SEEDS = range(3)
-PARTS = {"fractmorph-compact": "oblique,spectral,log_magnitude", "rfr-wwanet-compact": "weighted_windows"}
-LABELS = {"labels": True, "unlabelled": False}
-PAPERS_WINDOW = {"shape": "16x128x128", "spacing": "10x1.8x1.8", "align": False}
-
-RUNS = {
-    "light": ("cardiac", {"architecture": "fractmorph-light", "recipe": "fractmorph", **PAPERS_WINDOW}),
-    **{f"full-{name}": ("hippocampus", {"recipe": name}) for name in ("fractmorph", "rfr-wwanet")},
-    **{
-        f"parts-{labels}-{network}-{side}-{seed}": (
-            "hippocampus",
-            {
-                "architecture": network,
-                "labels": LABELS[labels],
-                "seed": seed,
-                "without": PARTS[network] * (side == "without"),
-            },
-        )
-        for labels, network, side, seed in itertools.product(LABELS, PARTS, ("with", "without"), SEEDS)
-    },
+FRACTIONAL, WEIGHTED = "oblique,spectral,log_magnitude", "weighted_windows"
+# The scans, the network, whether it learns from labels, and the part that is left out.
+COMPARISONS = {
+    "light": ("cardiac", "fractmorph-light", False, FRACTIONAL),
+    "fractmorph-compact": ("hippocampus", "fractmorph-compact", False, FRACTIONAL),
+    "fractmorph-compact-labels": ("hippocampus", "fractmorph-compact", True, FRACTIONAL),
+    "rfr-wwanet-compact": ("hippocampus", "rfr-wwanet-compact", False, WEIGHTED),
+    "rfr-wwanet-compact-labels": ("hippocampus", "rfr-wwanet-compact", True, WEIGHTED),
 }
 
 
-def scored(table, **options):
-    """A row of `SCORES` for each case, and whether the model was turned down."""
-    results = (fractmorph.register(**case.paths, refine=False, **options) for case in fractmorph.io.read_cases(table))
-    return [[*map(r.scores.summary().get, SCORES), any("not fit" in w for w in r.warnings)] for r in results]
-
-
-def run(name, data, out, **length):
-    table, options = RUNS[name]
-    model, cases = out / f"{name}.safetensors", data / f"{table}.csv"
+def scores(name, side, seed, arguments):
+    """The summary of each pair's scores. `side` is 'with' or 'without'."""
+    scans, architecture, labels, part = COMPARISONS[name]
+    model = arguments.out / f"{name}-{side}-{seed}.safetensors"
+    kept = model.with_suffix(".json")
     if not model.exists():
-        fractmorph.train(data / f"{table}_train.csv", model, validation=0, **options, **length)
-    steps = fractmorph.models.read_card(model).training["steps"]
-    rows = scored(cases, model=model, align=options.get("align", True))
-    (out / f"{name}.json").write_text(json.dumps({"steps": steps, "rows": rows}))
+        settings = {"architecture": architecture, "labels": labels, "without": part if side == "without" else ""}
+        table = arguments.data / f"{scans}_train.csv"
+        fractmorph.train(table, model, steps=arguments.steps, seed=seed, validation=0, **settings)
+    if not kept.exists():
+        rows = summaries(list_pairs(arguments.data / f"{scans}.csv").pairs, model=model)
+        kept.write_text(json.dumps(rows), encoding="utf-8")
+    return json.loads(kept.read_text(encoding="utf-8"))
 
 
-def report(out):
-    kept = {path.stem: json.loads(path.read_text()) for path in sorted(out.glob("*.json")) if path.stem in RUNS}
-    print("\n| Run | Steps | Dice | HD95, mm | Folds, % | SD of log Jacobian | Merged Dice | Turned down |")
-    for name, record in kept.items():
-        dice, hd95, folds, spread, merged, refused = np.mean(record["rows"], 0)
-        cells = f"{100 * dice:.2f} | {hd95:.2f} | {folds:.2g} | {spread:.2f} | {100 * merged:.2f} | {refused:.0%}"
-        print(f"| {name} | {record['steps']} | {cells} |")
-    print("\n| Part | Without (SD of log Jacobian) | With | Gain over seeds: 95% interval, p | Over cases |")
-    for labels, network in itertools.product(LABELS, PARTS):
-        names = [[f"parts-{labels}-{network}-{side}-{seed}" for seed in SEEDS] for side in ("without", "with")]
-        if all(name in kept for side in names for name in side):
-            rows = np.array([[kept[name]["rows"] for name in side] for side in names])
-            dice, spread = 100 * rows[..., 0], rows[..., 3].mean((1, 2))
-            tests = [paired_test(*dice.mean(axis)) for axis in (2, 1)]
-            means = [f"{mean:.2f} ({sd:.2f})" for mean, sd in zip(dice.mean((1, 2)), spread, strict=True)]
-            gains = [f"{t.difference:+.2f}: {t.interval[0]:+.2f} to {t.interval[1]:+.2f}, {t.p:.2g}" for t in tests]
-            print(f"| {network}, {labels} | {' | '.join(means + gains)} |")
+def compare(name, arguments):
+    cells, dice = [name], []
+    for side in ("without", "with"):
+        runs = [scores(name, side, seed, arguments) for seed in SEEDS]
+        dice.append(100 * np.array([[row["dice_after"] for row in rows] for rows in runs]))
+        by_seed = ", ".join(f"{value:.2f}" for value in dice[-1].mean(1))
+        spread = np.mean([mean(rows, "jacobian_sd_log") for rows in runs])
+        cells.append(f"{dice[-1].mean():.2f} ({by_seed}); {spread:.2f}")
+    over_seeds, over_pairs = (paired_test(*np.mean(dice, axis)) for axis in (2, 1))
+    cells.append(f"{over_seeds.difference:+.2f}")
+    cells += [f"{t.interval[0]:+.2f} to {t.interval[1]:+.2f}, p = {t.p:.2g}" for t in (over_seeds, over_pairs)]
+    print("|", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("runs", nargs="*", help="Names or patterns, of: " + ", ".join(RUNS))
-    parser.add_argument("--steps", type=int)
-    parser.add_argument("--minutes", type=float)
-    arguments = parser.parse_args()
-    for chosen in [name for pattern in arguments.runs for name in fnmatch.filter(RUNS, pattern)]:
-        if not (arguments.out / f"{chosen}.json").exists():
-            run(chosen, arguments.data, arguments.out, steps=arguments.steps, minutes=arguments.minutes)
-    report(arguments.out)
+    parser.add_argument("names", nargs="+", help="Names or patterns, of: " + ", ".join(COMPARISONS))
+    parser.add_argument("--steps", type=int, required=True)
+    given = parser.parse_args()
+    print("| Network | Without: Dice (by seed); SD of log Jacobian | With | Gain | Over seeds | Over pairs |")
+    for pattern in given.names:
+        for chosen in fnmatch.filter(COMPARISONS, pattern):
+            compare(chosen, given)

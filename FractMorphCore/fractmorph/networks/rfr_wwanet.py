@@ -152,8 +152,9 @@ class RfrWwaNet(RegistrationNetwork):
         start_near_zero(self.head)
 
     def convolutional_part(self) -> list[nn.Module]:
-        # The two coarsest steps of the decoder are as wide as the transformer, and learn at its rate.
-        return [self.embedding, self.decoder[:3], self.head]
+        # The two coarsest steps of the decoder are as wide as the transformer, and learn at its rate. So does the
+        # head, whose every step moves the field directly.
+        return [self.embedding, self.decoder[:3]]
 
     def initialise_for_quick_learning(self, *, thick_slices: bool) -> None:
         for layer in self.modules():

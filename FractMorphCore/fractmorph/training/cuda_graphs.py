@@ -39,7 +39,7 @@ class CudaGraphed(Generic[Output]):
     """
 
     def __init__(self, function: Callable[..., Output]) -> None:
-        self._function = function
+        self._function: Callable[..., Output] = function
         self._seen: set[tuple[torch.Size, ...]] = set()
         self._recordings: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Output]] = {}
 

@@ -31,7 +31,6 @@ from .processes import joined
 from .sources import Member
 from .trainer import Trainer
 
-_VALIDATIONS = 20
 _FEWEST_STEPS_BETWEEN_VALIDATIONS = 25
 # Reading a loss makes Python wait for the GPU, so it is done only now and then.
 _STEPS_BETWEEN_READINGS = 10
@@ -154,7 +153,8 @@ class _Run:
 
     def _validation_is_due(self, before: float, done: float) -> bool:
         last = self.history.scores[-1][0] if self.history.scores else 0
-        passed_a_mark = int(done * _VALIDATIONS) > int(before * _VALIDATIONS)
+        marks = self.plan.recipe.validations
+        passed_a_mark = int(done * marks) > int(before * marks)
         due = done >= 1 or (passed_a_mark and self.history.step - last >= _FEWEST_STEPS_BETWEEN_VALIDATIONS)
         return due and bool(self.plan.validation)
 

@@ -80,8 +80,10 @@ class Optimiser:
 
     def _assign(self, weights: nn.Parameter, factor: float) -> None:
         shape = _matrix_shape(weights)
-        if factor < 1 or not self._how.muon or min(shape) < _NARROWEST:
+        if factor < 1 or not self._how.muon:
             self._adam_by_factor[factor].append(weights)
+        elif min(shape) < _NARROWEST:
+            self._adam_by_factor[self._how.narrow_layer_factor].append(weights)
         elif min(shape) > _WIDEST:
             self._adam_by_factor[_WIDE_FACTOR].append(weights)
         else:

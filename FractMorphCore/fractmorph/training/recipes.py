@@ -53,6 +53,8 @@ class Optimisation:
     transformer_factor: float = 1.0
     """Multiplies the rate outside the network's convolutional part. Below 1, those layers are left to Adam."""
     muon: bool = False
+    narrow_layer_factor: float = 1.0
+    """Multiplies the rate of biases, and of layers that are too narrow for Muon."""
     square_decay: float = 0.999
     """Adam's second beta."""
     longest_gradient: float | None = None
@@ -73,6 +75,7 @@ class Recipe:
     steps: int = 0
     epochs: int = 0
     """Passes over the pairs, where they and not `steps` give the length."""
+    validations: int = 20
     loss: Loss
     loss_for_series: Loss | None = None
     """Takes its place if most pairs are frames of one series, in which a tissue keeps its brightness."""
@@ -110,11 +113,17 @@ RECIPES = {
     "quick": Recipe(
         architecture="fractmorph-light",
         steps=3000,
+        validations=4,
         loss=Loss(correlation=0.1, diffusion=0.012, folding=0.5, gradient_smoothing=0.14),
         loss_for_series=Loss(squared_difference=1.0, diffusion=0.01, folding=0.1, gradient_smoothing=0.14),
         loss_with_labels=Loss(squared_difference=0.5, dice=0.1, diffusion=0.01, folding=0.5, gradient_smoothing=0.14),
         optimisation=Optimisation(
-            learning_rate=3e-3, transformer_factor=0.1, muon=True, square_decay=0.99, decaying_share=0.5
+            learning_rate=4e-3,
+            transformer_factor=0.03,
+            muon=True,
+            narrow_layer_factor=0.25,
+            square_decay=0.99,
+            decaying_share=0.6,
         ),
         variation=Variation(turn_degrees=5, zoom=0.1),
         follows_poses=True,
