@@ -49,24 +49,22 @@ def dice_cells(rows, when):
     return f"{100 * mean(rows, f'dice_{when}'):.2f} | {100 * mean(rows, f'merged_dice_{when}'):.2f}"
 
 
+def print_table(pairs, models):
+    print("| Model | Steps | Dice | Dice of the merged labels | Folds, % | Pairs turned down |")
+    print("|---|---|---|---|---|---|", *PAPERS_ROWS, sep="\n")
+    for model in models:
+        rows = summaries(pairs, model=model)
+        if model == models[0]:
+            print(f"| Unregistered | | {dice_cells(rows, 'before')} | | |")
+        steps = fractmorph.models.read_card(model).training["steps"]
+        turned_down = f"{sum(row['turned_down'] for row in rows)} of {len(rows)}"
+        cells = (model.stem, f"{steps:,}", dice_cells(rows, "after"), f"{mean(rows, 'folds_pct'):.2g}", turned_down)
+        print("|", " | ".join(cells), "|")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("scans", type=Path)
     parser.add_argument("models", type=Path, nargs="+")
     arguments = parser.parse_args()
-    pairs = held_out_pairs(arguments.scans)
-    print(
-        "| Model | Steps | Dice | Dice of the merged labels | Folds, % | Pairs turned down |",
-        "|---" * 6 + "|",
-        sep="\n",
-    )
-    print(*PAPERS_ROWS, sep="\n")
-    for model in arguments.models:
-        rows = summaries(pairs, model=model)
-        if model == arguments.models[0]:
-            print(f"| Unregistered | | {dice_cells(rows, 'before')} | | |")
-        steps = fractmorph.models.read_card(model).training["steps"]
-        turned_down = f"{sum(row['turned_down'] for row in rows)} of {len(rows)}"
-        print(
-            f"| {model.stem} | {steps:,} | {dice_cells(rows, 'after')} | {mean(rows, 'folds_pct'):.2g} | {turned_down} |"
-        )
+    print_table(held_out_pairs(arguments.scans), arguments.models)
