@@ -141,6 +141,20 @@ def test_there_and_back_through_the_two_files_is_within_a_tenth_of_a_voxel(contr
     assert misses(transform.unmap_points(there)).max() < 0.001
 
 
+def test_a_2d_transform_is_inverted_as_exactly_as_a_3d_one():
+    scan = phantom_grid((1, 160, 160), (1, 0.1, 0.1))
+    scan = Grid.centred(scan.shape, scan.steps, (3, 4, 0))
+    nodes = scan.coarsened(0.2)
+    values = np.zeros((3, *nodes.shape))
+    values[1:] = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 5, values[1:].shape), (0, 0, 2, 2))
+    transform = Transform((fitted(values, nodes, scan).spline,)).in_plane()
+    points = random_points(scan)
+    there = transform.map_points(points)
+    assert np.abs(there - points).max() > 0.3
+    assert np.abs(transform.inverse().map_points(there) - points).max() < 0.01
+    assert np.abs(transform.unmap_points(there) - points).max() < 0.0001
+
+
 def test_the_file_holds_exactly_the_transform_in_under_half_its_bytes(monkeypatch, tmp_path):
     monkeypatch.setattr("fractmorph.io.hdf5_transforms._NUMBERS_PER_CHUNK", 50_000)
     nodes = oblique_grid((21, 31, 27), left_handed=True)

@@ -76,18 +76,28 @@ class _Relaxation:
             folded = self._folded(folded)
             if not len(folded):
                 # Mending one cell can fold another that draws on the same knots.
-                folded = self._folded(_among(torch.cat(moved).unique() - self._support, self._cells))
+                folded = self._folded(self._cells_that_draw_on(torch.cat(moved).unique()))
                 moved = []
         return not len(folded)
 
     def _relax(self, cells: Tensor, widenings: int) -> Tensor:
         """Returns the knots that moved."""
-        knots = _among(cells + self._corners, self._movable)
+        knots = self._movable_among(cells + self._corners)
         for _ in range(widenings):
-            knots = _among(torch.cat([knots[None], knots + self._neighbours]), self._movable)
+            knots = self._movable_among(torch.cat([knots[None], knots + self._neighbours]))
         around = (self._flat[:, knots + self._neighbours] * self._weights).sum(1)
         self._flat[:, knots] = torch.lerp(self._flat[:, knots], around, _RELAXATION)
         return knots
+
+    def _movable_among(self, knots: Tensor) -> Tensor:
+        knots = knots.unique()
+        return knots[self._movable[knots]]
+
+    def _cells_that_draw_on(self, knots: Tensor) -> Tensor:
+        # Marking them is quicker than sorting out so many repeats.
+        marked = torch.zeros_like(self._cells)
+        marked[knots - self._support] = True
+        return marked.logical_and_(self._cells).nonzero()[:, 0]
 
     def _folded(self, cells: Tensor) -> Tensor:
         """Those of some cells in which the Jacobian determinant is too small at any probe."""
@@ -99,13 +109,6 @@ class _Relaxation:
                 column[axis] += 1
             found.append(part[determinant(*columns).amin(0) < SMALLEST_DETERMINANT])
         return torch.cat(found)
-
-
-def _among(indices: Tensor, allowed: Tensor) -> Tensor:
-    """Each of the flat indices once, if a flat mask allows it."""
-    chosen = torch.zeros_like(allowed)
-    chosen[indices] = True
-    return chosen.logical_and_(allowed).nonzero()[:, 0]
 
 
 @cache

@@ -23,13 +23,14 @@ from .steps import Affine, DisplacementField, Step
 # In knots. A registration has one at about every second voxel, so the goal is under a tenth of a voxel.
 _GOAL = 0.04
 # A correction follows if this share of the probes misses the goal. No probe counts for more than the largest excess.
-_LEAST_SHARE_MISSING, _LARGEST_EXCESS = 0.002, 0.4
+_LEAST_SHARE_MISSING, _LARGEST_EXCESS = 0.0005, 0.4
 # Of Newton's method, in knots: for the first spline, for the corrections, and for single points.
 _ROUGH_TOLERANCE, _TOLERANCE, _POINT_TOLERANCE = 0.15, 0.1, 0.001
+_STEPS, _POINT_STEPS = 24, 100
 _MOST_THICK_SLICE_DENSITY = 2.4
 _MOST_KNOTS = 2_500_000
-# A correction's box may leave out one of these shares of the excess error at each of its sides: the least that fits.
-_SHARES_LEFT_OUT = (0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.13, 0.16, 0.2, 0.25)
+# A correction's box leaves out the first share of the excess error if it can, and is not worth it beyond the second.
+_NEGLIGIBLE_SHARE, _MOST_SHARE_LEFT_OUT = 0.01, 0.7
 # Probes lie this many knots apart, and so at ever different places within the cells.
 _PROBE_SPACING, _MOST_PROBES_PER_AXIS = 1.382, 48
 _BLEND_KNOTS = 2
@@ -85,10 +86,28 @@ def unmap_points(step: Step, points: np.ndarray) -> np.ndarray:
     if isinstance(step, Affine):
         return apply_matrix(np.linalg.inv(step.matrix), points)
     forward, frame = _in_own_indices(step)
-    targets = np.ascontiguousarray(apply_matrix(frame.world_to_index, points).reshape(-1, 3).T, np.float32)
-    chain, found = [Link(forward, targets.shape[1])], targets.copy()
-    Search(chain, targets, found, targets - through(chain, targets), _POINT_TOLERANCE).run(SILENT)
-    return points + ((found - targets).T @ frame.steps.T).reshape(points.shape)
+    ends = points.reshape(-1, 3)
+    chain = [Link(forward, len(ends))]
+    starts, misses = _searched(chain, frame, ends, ends)
+    if (stuck := misses > _GOAL).any():
+        # The search can stall at a sharp bend of a field. From the whole inverse it has only a short way to go.
+        guesses = ends[stuck]
+        for undoing in invert(step, SILENT, corrected=True):
+            guesses = undoing.map_points(guesses)
+        retried, retried_misses = _searched(chain, frame, ends[stuck], guesses)
+        starts[stuck] = np.where((retried_misses < misses[stuck])[:, None], retried, starts[stuck])
+    return starts.reshape(points.shape)
+
+
+def _searched(chain: list[Link], frame: Grid, ends: np.ndarray, guesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The world points (N, 3) that a chain maps to `ends`, and by how many knots each misses."""
+    targets, first = (
+        apply_matrix(frame.world_to_index, world).T.astype(np.float32, order="C") for world in (ends, guesses)
+    )
+    search = Search(chain, targets, first.copy(), targets - through(chain, first), _POINT_TOLERANCE)
+    search.run(_POINT_STEPS, SILENT)
+    # Only the change is in single precision, so a point that nothing moves stays exactly where it is.
+    return guesses + (search.points - first).T @ frame.steps.T, np.linalg.norm(search.misses, axis=0)
 
 
 def _in_own_indices(step: DisplacementField | Spline) -> tuple[Spline, Grid]:
@@ -153,7 +172,9 @@ class _Solution:
     def of(cls, chain: list[Link], lattice: Grid, tolerance: float, progress: Progress) -> _Solution:
         targets, images = _points_and_images(chain, lattice)
         sources = targets.copy()
-        Search(chain, targets, sources, targets - images, tolerance, JacobianTable(lattice, images)).run(progress)
+        Search(chain, targets, sources, targets - images, tolerance, JacobianTable(lattice, images)).run(
+            _STEPS, progress
+        )
         vectors = np.stack(sources - targets, -1).reshape(*lattice.shape, 3)
         return cls(lattice, sources, vectors, filtered(vectors, [prefilter_matrix(size) for size in lattice.shape]))
 
@@ -193,11 +214,16 @@ def _lattice_over(excess: np.ndarray, probes: Grid, densities: np.ndarray, most_
     """Over as much of the excess error as it can hold; None if there is hardly any, or it could hold too little."""
     if np.count_nonzero(excess) <= _LEAST_SHARE_MISSING * probes.voxel_count:
         return None
-    profiles = [np.cumsum(excess.sum(others, float)) for others in ((1, 2), (0, 2), (0, 1))]
-    for share in _SHARES_LEFT_OUT:
-        first, last = np.transpose([np.searchsorted(profile / profile[-1], (share, 1 - share)) for profile in profiles])
-        box = probes.region(first, last - first + 1)
-        shape = np.ceil(box.extent_mm * densities).astype(int) + 2 * (_BLEND_KNOTS + 1)
-        if shape.prod(dtype=float) <= most_knots:
-            return Grid.centred(shape, np.diag(1 / densities), box.centre)
+    total, left_out, start = float(excess.sum()), 0.0, np.zeros(3, int)
+    # The box loses its poorest face, again and again.
+    while left_out < _MOST_SHARE_LEFT_OUT * total:
+        size = np.multiply(excess.shape, probes.spacing_mm)
+        shape = np.ceil(size * densities).astype(int) + 2 * (_BLEND_KNOTS + 1)
+        faces = {(axis, end): excess.take(end, axis) for axis in range(3) for end in (0, -1)}
+        axis, end = min(faces, key=lambda face: faces[face].mean())
+        left_out += float(faces[axis, end].sum())
+        if shape.prod(dtype=float) <= most_knots and left_out > _NEGLIGIBLE_SHARE * total:
+            return Grid.centred(shape, np.diag(1 / densities), probes.region(start, excess.shape).centre)
+        start[axis] += end == 0
+        excess = np.delete(excess, end, axis)
     return None

@@ -16,7 +16,7 @@ from .grid import Grid
 from .matrices import solve
 from .spline import Spline
 
-_STEPS_WITH_TABLE, _STEPS = 4, 24
+_STEPS_WITH_TABLE = 4
 _NEAR_SHARE = 0.5
 _PROBE, _LEAST_DETERMINANT, _LONGEST_STEP = 0.02, 0.02, 1.5
 
@@ -78,13 +78,13 @@ class Search:
     table: JacobianTable | None = None
     """Serves the first steps, which are most of the work. Later ones probe the chain itself."""
 
-    def run(self, progress: Progress) -> None:
+    def run(self, most_steps: int, progress: Progress) -> None:
         self._reach = np.ones(self.points.shape[1], np.float32)
         # Where the chain hardly moves anything, the miss is as good as a step.
         is_near = np.abs(self.misses).max(0) < self.tolerance * _NEAR_SHARE
         self.points += self.misses * is_near
         open_places = np.flatnonzero(~is_near)
-        for number in range(_STEPS):
+        for number in range(most_steps):
             progress.report(1 - 0.5**number)
             open_places = self._step_all(open_places, self.table if number < _STEPS_WITH_TABLE else None)
             if not len(open_places):

@@ -9,10 +9,11 @@ import SimpleITK as sitk
 
 from .bsplines import basis_matrix
 from .grid import Grid, affine_matrix
-from .spline import Spline
+from .spline import STILL_LAYERS, Spline
 from .steps import Affine, DisplacementField, Step
 
 _FLATTEN = np.diag([1, 1, 0])
+_THICKENED_LAYERS = 7
 
 
 def spline_from_2d(coefficients: np.ndarray, knots: Grid, order: int) -> Spline:
@@ -54,6 +55,17 @@ def step_to_2d(step: Step) -> sitk.Transform:
 def field_image_2d(field: DisplacementField, dtype: type) -> sitk.Image:
     """A field of one slice as a 2D image of 2D vectors."""
     return field.grid.sitk_image(field.vectors[..., :2].astype(dtype))[:, :, 0]
+
+
+def thickened(step: Step) -> Step:
+    """A step of a 2D transform, with room across the plane to fade to zero, which inverting it needs."""
+    if not isinstance(step, Spline):
+        return step
+    plane, rim = step.coefficients[:1], [(STILL_LAYERS, STILL_LAYERS)] + [(0, 0)] * 3
+    coefficients = np.pad(np.repeat(plane, _THICKENED_LAYERS, axis=0), rim)
+    steps = step.knots.steps * (step.knots.spacing_mm[1:].mean() / step.knots.spacing_mm[0], 1, 1)
+    thick = Spline(coefficients, Grid.centred(coefficients.shape[:3], steps, step.knots.centre), step.order)
+    return thick if thick.ends_at_zero else step
 
 
 def in_plane(step: Step) -> Step:

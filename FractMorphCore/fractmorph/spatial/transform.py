@@ -97,9 +97,12 @@ class Transform:
 
         Unless `corrected` it is one spline, which is quicker and smaller, and good enough for warping labels.
         """
-        steps = (undoing for step in reversed(self.steps) for undoing in invert(step, progress, corrected=corrected))
+        steps = (undoing for step in self._steps_to_undo() for undoing in invert(step, progress, corrected=corrected))
         inverse = Transform(tuple(steps))
         return inverse.in_plane() if self.dimension == 2 else inverse
+
+    def _steps_to_undo(self) -> list[Step]:
+        return [planar.thickened(step) if self.dimension == 2 else step for step in reversed(self.steps)]
 
     def map_points(self, points: ArrayLike) -> np.ndarray:
         """Where the transform takes points (..., 3) in LPS mm. A 2D transform leaves their z as it is."""
@@ -107,7 +110,7 @@ class Transform:
 
     def unmap_points(self, points: ArrayLike) -> np.ndarray:
         """The points that map to these. Solved point by point, so more exact than `inverse().map_points`."""
-        return self._through([partial(unmap_points, step) for step in reversed(self.steps)], points)
+        return self._through([partial(unmap_points, step) for step in self._steps_to_undo()], points)
 
     def _through(self, mappings: list[Callable[[np.ndarray], np.ndarray]], points: ArrayLike) -> np.ndarray:
         given = np.array(points, np.float64)
