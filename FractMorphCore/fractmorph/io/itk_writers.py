@@ -27,7 +27,9 @@ def write_itk_image(image: sitk.Image, path: Path) -> None:
             except EOFError:
                 whole = False
     else:
-        whole = np.array_equal(sitk.GetArrayFromImage(sitk.ReadImage(str(path))), values, equal_nan=True)
+        written = sitk.ReadImage(str(path))
+        # As bytes, so that NaN equals NaN.
+        whole = np.array_equal(sitk.GetArrayViewFromImage(written).view(np.uint8), values.view(np.uint8))
     if not whole:
         raise RuntimeError(f"{path} is incomplete.")
 
