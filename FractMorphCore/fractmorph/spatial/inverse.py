@@ -34,7 +34,9 @@ _NEGLIGIBLE_SHARE, _MOST_SHARE_LEFT_OUT = 0.01, 0.7
 # Probes lie this many knots apart, and so at ever different places within the cells.
 _PROBE_SPACING, _MOST_PROBES_PER_AXIS = 1.382, 48
 _BLEND_KNOTS = 2
-_ROUNDING_STEPS_PER_KNOT = 128
+# Thick slices need many knots for so small a scan. Beyond a number of knots, coarser rounding halves their file.
+_FINE_STEPS_PER_KNOT, _COARSE_STEPS_PER_KNOT, _MOST_FINELY_ROUNDED_KNOTS = 128, 17, 700_000
+_UNEVEN_SPACING = 1.1
 _INDEX_SPACE = np.eye(4)
 
 
@@ -78,7 +80,9 @@ def invert(step: Step, progress: Progress, *, corrected: bool) -> list[Step]:
         chain.append(Link(solution.spline(smooth_within=finer), finer.voxel_count))
         solution = _Solution.of(chain, finer, _TOLERANCE, progress.part(0.3 * number, 0.3 * (number + 1)))
         last = solution.spline()
-    return [_in_world(spline, frame) for spline in (*(link.spline for link in chain[1:]), last)]
+    splines = [*(link.spline for link in chain[1:]), last]
+    steps_per_knot = _rounding_steps(splines, frame)
+    return [_in_world(spline, frame, steps_per_knot) for spline in splines]
 
 
 def unmap_points(step: Step, points: np.ndarray) -> np.ndarray:
@@ -126,9 +130,16 @@ def _in_own_indices(step: DisplacementField | Spline) -> tuple[Spline, Grid]:
     ), frame
 
 
-def _in_world(spline: Spline, frame: Grid) -> Spline:
+def _rounding_steps(splines: list[Spline], frame: Grid) -> int:
+    """Knots have the spacing of the slices where those are over two voxels thick, and are even otherwise."""
+    has_thick_slices = frame.spacing_mm.max() > _UNEVEN_SPACING * np.median(frame.spacing_mm)
+    is_large = sum(spline.knots.voxel_count for spline in splines) > _MOST_FINELY_ROUNDED_KNOTS
+    return _COARSE_STEPS_PER_KNOT if has_thick_slices and is_large else _FINE_STEPS_PER_KNOT
+
+
+def _in_world(spline: Spline, frame: Grid, steps_per_knot: int) -> Spline:
     knots = Grid(spline.knots.shape, frame.index_to_world @ spline.knots.index_to_world)
-    return Spline.rounded(apply_linear_part(frame.index_to_world, spline.coefficients), knots, _ROUNDING_STEPS_PER_KNOT)
+    return Spline.rounded(apply_linear_part(frame.index_to_world, spline.coefficients), knots, steps_per_knot)
 
 
 def _first_lattice(forward: Spline) -> Grid:
