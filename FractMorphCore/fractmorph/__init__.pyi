@@ -345,7 +345,7 @@ def train(
     progress: ProgressCallback | None = None,
     cancel: CancelCallback | None = None,
     architecture: Literal['fractmorph', 'fractmorph-light', 'fractmorph-compact', 'rfr-wwanet', 'rfr-wwanet-compact'] | None = None,
-    recipe: Literal['auto', 'default', 'fractmorph', 'rfr-wwanet'] = 'auto',
+    recipe: Literal['auto', 'default', 'quick', 'fractmorph', 'rfr-wwanet'] = 'auto',
     start_from: PathLike | None = None,
     steps: int | None = None,
     minutes: float | None = None,
@@ -381,17 +381,17 @@ def train(
         progress: Called with the name of the current stage and the fraction of the work that is done.
         cancel: Called now and then. Once it returns true, the work stops with `Cancelled`.
         architecture: The network. Default: the recipe's or the starting model's. One of `'fractmorph'`, `'fractmorph-light'`, `'fractmorph-compact'`, `'rfr-wwanet'`, `'rfr-wwanet-compact'`.
-        recipe: The losses, optimiser and variation. Auto is a paper's for that paper's network, and else our default. One of `'auto'`, `'default'`, `'fractmorph'`, `'rfr-wwanet'`.
+        recipe: The losses, optimiser and variation. Auto is quick for a paper's network, and else default. One of `'auto'`, `'default'`, `'quick'`, `'fractmorph'`, `'rfr-wwanet'`.
         start_from: Fine-tune this shipped model, model file or checkpoint.
-        steps: Training steps. Default: the recipe's, 6000 in ours. From 1 to 100,000,000.
-        minutes: A time budget; the schedule is fitted to it. From 0.001 to 1,000,000.0.
+        steps: Training steps. Default: the recipe's. From 1 to 100,000,000.
+        minutes: A time budget for the whole run. The schedule is fitted to it. From 0.001 to 1,000,000.0.
         batch_size: Pairs in each step, for each process. 8 suits a GPU. From 1 to 1,024.
         learning_rate: The rate at its highest. Default: the recipe's. From 1e-07 to 1.0.
         smoothness: Multiplies the recipe's penalty on rough motion. From 0.01 to 100.0.
         labels: Learn from labels, if there are any and the recipe does. Registering needs none.
         align: Align each pair linearly first. Turn off for frames of one series.
         augment: Vary each pair as the recipe says.
-        poses: In the default recipe: scans as they lie, also mirrored left to right, or turned and mirrored in any way within their slices. Auto is any for thick slices, and else upright. One of `'auto'`, `'upright'`, `'mirrored'`, `'any'`.
+        poses: In our two recipes: scans as they lie, also mirrored left to right, or turned and mirrored in any way within their slices. Auto is any for thick slices, and else upright. One of `'auto'`, `'upright'`, `'mirrored'`, `'any'`.
         validation: The share of subjects that is held out to pick the best model. 0 keeps the last. From 0.0 to 0.5.
         shape: The window in voxels, slices first, such as 16x128x128. Default: from the scans.
         spacing: Its voxels in mm, such as 10x1.8x1.8. Default: from the scans.
