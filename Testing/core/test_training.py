@@ -15,7 +15,7 @@ from fractmorph.cli import main
 from fractmorph.models import read_card
 from fractmorph.models.model import read_model
 from fractmorph.settings import ARCHITECTURE_NAMES
-from fractmorph.training import trainer
+from fractmorph.training import loop, trainer
 from training_scans import GRID, write_scans
 
 QUICK = {"align": False, "device": "cpu"}
@@ -164,6 +164,27 @@ def test_a_time_budget_ends_the_run(table, tmp_path, monkeypatch):
     monkeypatch.setattr("fractmorph.training.loop.time", type("Clock", (), {"monotonic": lambda: next(ticks)}))
     card = fractmorph.train(table, tmp_path / "m.safetensors", minutes=0.5, **QUICK)
     assert 2 <= card.training["steps"] <= 6
+
+
+@pytest.mark.parametrize(("preparation_seconds", "steps"), [(0, 12), (20, 8), (500, 6)])
+def test_preparation_counts_against_the_budget_up_to_a_half(table, tmp_path, monkeypatch, preparation_seconds, steps):
+    clock, plan_training = mock.Mock(now=0), loop.plan_training
+    clock.monotonic = lambda: clock.now
+
+    def slow_plan(*arguments):
+        clock.now += preparation_seconds
+        return plan_training(*arguments)
+
+    def slow_step(*_):
+        clock.now += 5
+        return torch.zeros(())
+
+    monkeypatch.setattr(loop, "time", clock)
+    monkeypatch.setattr(loop, "plan_training", slow_plan)
+    monkeypatch.setattr(loop, "plot_curves", mock.Mock())
+    monkeypatch.setattr(trainer.Trainer, "step", slow_step)
+    card = fractmorph.train(table, tmp_path / "m.safetensors", minutes=1, labels=False, **QUICK)
+    assert card.training["steps"] == steps
 
 
 def test_fine_tuning_starts_from_the_model_and_keeps_its_licence_and_anatomy(table, model, tmp_path):

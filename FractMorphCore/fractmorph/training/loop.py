@@ -68,18 +68,16 @@ def train(
     settings, output = TrainingSettings.of(keywords), Path(output)
     if atlas_labels and not atlas:
         raise InputError("There are labels for an atlas, but no atlas. Give both.")
-    reference = (
-        Member(Path(atlas).absolute(), Path(atlas_labels).absolute() if atlas_labels else None) if atlas else None
-    )
+    reference = None
+    if atlas:
+        reference = Member(Path(atlas).absolute(), Path(atlas_labels).absolute() if atlas_labels else None)
     _check_outputs(output)
     started = time.monotonic()
     with _memory_advice(), joined(choose_device(settings.device)) as processes:
         whole = Progress(progress, cancel) if processes.is_main else Progress()
         # Training seeds torch, which must not disturb the caller's random numbers.
-        with (
-            torch.random.fork_rng([processes.device] if processes.device.type == "cuda" else []),
-            recordable(processes.device),
-        ):
+        gpus = [processes.device] if processes.device.type == "cuda" else []
+        with torch.random.fork_rng(gpus), recordable(processes.device):
             choices = choose(settings, checkpoint_path(output))
             plan = plan_training(Path(cases), reference, output.stem, choices, processes, whole.part(0, 0))
             trainer = Trainer(plan, processes)
@@ -124,28 +122,31 @@ class _Run:
         self.learning_seconds = max(budget_seconds - preparation_seconds, budget_seconds / 2)
 
     def finish(self) -> ModelCard:
-        history, processes, saved_at = self.history, self.processes, time.monotonic()
-        started, (done,) = saved_at - history.seconds, processes.from_main(self._share_done())
+        history, saved_at = self.history, time.monotonic()
+        started = saved_at - history.seconds
+        (done,) = self.processes.from_main(self._share_done())
         while done < 1:
             history.step += 1
             self.unread.append(self.trainer.step(history.step, done))
-            history.seconds, before = time.monotonic() - started, done
-            stopping = bool(self.progress.cancel and self.progress.cancel())
-            done, stop = processes.from_main(self._share_done(), stopping)
-            validating = self._validation_is_due(before, done)
-            saving = stop or time.monotonic() - saved_at > self.plan.settings.checkpoint_seconds
+            history.seconds = time.monotonic() - started
+            done_before = done
+            asked_to_stop = bool(self.progress.cancel and self.progress.cancel())
+            done, stopping = self.processes.from_main(self._share_done(), asked_to_stop)
+
+            validating = self._validation_is_due(done_before, done)
+            saving = stopping or time.monotonic() - saved_at > self.plan.settings.checkpoint_seconds
             if validating or saving or done >= 1 or history.step % _STEPS_BETWEEN_READINGS == 1:
                 self._read_losses()
-            if processes.is_main and validating:
+            if self.processes.is_main and validating:
                 history.add_score(self.trainer.score(self.plan.validation), self.trainer.network)
-            if processes.is_main and saving:
+            if self.processes.is_main and saving:
                 write_checkpoint(checkpoint_path(self.output), self.trainer, history)
                 self._plot()
                 saved_at = time.monotonic()
-            if stop:
+            if stopping:
                 raise Cancelled("Cancelled. The same call continues from here.")
             Progress(self.progress.callback, stage=self._status()).report(done)
-        return self._write_model() if processes.is_main else self.plan.model.card
+        return self._write_model() if self.processes.is_main else self.plan.model.card
 
     def _share_done(self) -> float:
         steps = self.plan.recipe.steps or math.inf
@@ -190,7 +191,8 @@ class _Run:
             raise InputError(f"{self.output} appeared during training. Move it away, and repeat the command to finish.")
         if history.best_weights:
             self.trainer.network.load_state_dict(history.best_weights)
-            (step, score), pairs = history.best, len(self.plan.validation)
+            step, score = history.best
+            pairs = len(self.plan.validation)
             scores = f"In its window, on {pairs} held-out pairs, which picked step {step:,}: {self._scored(score)}"
         card = self.trainer.calibrated_card()
         card = replace(card, scores=scores, training=card.training | {"steps": history.step})

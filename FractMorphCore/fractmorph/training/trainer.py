@@ -53,6 +53,7 @@ class Trainer:
             searches=bool(plan.model.card.label_volumes_ml),
             depth=depth,
         )
+        # The network itself may draw, as drop path does.
         torch.manual_seed(rngs[0].integers(2**62))
         value = processes.average(self._differentiate(batch.images, batch.labels, batch.spacing_mm))
         processes.average(self.optimiser.gradient)
