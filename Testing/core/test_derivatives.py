@@ -95,7 +95,7 @@ def test_the_force_of_the_images_on_a_field():
 
     still = torch.zeros(3, *nodes.shape)
     expected = autograd_of(objective, still - 1e-2) + autograd_of(objective, still + 1e-2)
-    force, _ = ImageTerm(FIXED, MOVING, np.eye(4), "mse", nodes, 1.6, Windows())(still)
+    force, _ = ImageTerm(FIXED, MOVING, np.eye(4), "mse", nodes, 1.6, Windows()).force_and_stiffness(still)
     assert min(cosine(a, b) for a, b in zip(force, expected, strict=True)) > 0.95
 
 
@@ -110,7 +110,7 @@ def test_the_force_of_landmarks_on_a_field():
         return -(moved - torch.tensor(ends).float()).square().sum() / 2
 
     still = torch.zeros(3, *nodes.shape)
-    force, _ = LandmarkTerm(Anchors(starts, ends), np.eye(4), nodes, torch.device("cpu"))(still)
+    force = LandmarkTerm(Anchors(starts, ends), np.eye(4), nodes, torch.device("cpu")).force(still)
     torch.testing.assert_close(force, autograd_of(objective, still), rtol=0, atol=1e-4)
 
 

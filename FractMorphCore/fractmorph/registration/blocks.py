@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 import torch
@@ -68,8 +67,7 @@ class Tiling:
         """A view (*blocks, C, *shifts) of the sums of channels (C, D, H, W) over each block, at every shift."""
         values = self._padded(values, self.reach)
         for axis, size in enumerate(self.size.tolist(), 1):
-            count = values.shape[axis] - size + 1
-            values = reduce(torch.add, (values.narrow(axis, start, count) for start in range(size)))
+            values = _running_sums(values, axis, size)
         return self._cut(values, 2 * self.reach + 1)
 
     def _padded(self, values: Tensor, margin: np.ndarray) -> Tensor:
@@ -81,6 +79,16 @@ class Tiling:
         for axis, (length, step) in enumerate(zip(lengths.tolist(), self.size.tolist(), strict=True), 1):
             values = values.unfold(axis, length, step)
         return values.movedim(0, 3)
+
+
+def _running_sums(values: Tensor, axis: int, size: int) -> Tensor:
+    """Of each `size` values in a row. Two sums of half that size make one, which takes few additions."""
+    if size == 1:
+        return values
+    count, half = values.shape[axis] - size + 1, size // 2
+    halves = _running_sums(values, axis, half)
+    sums = halves.narrow(axis, 0, count) + halves.narrow(axis, half, count)
+    return sums.add_(values.narrow(axis, size - 1, count)) if size % 2 else sums
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from ..spatial.filters import gradient
-from ..spatial.raster import Raster, thinned
-from .levels import spacing_for
+from ..spatial.raster import Raster, subsample
 from .scan import Scan
+from .spacings import spacing_for
 
 _BINS, _TABLE_SIZE = 256, 4096
 _BACKGROUND = 0.02
@@ -29,7 +29,7 @@ def equalised(scan: Scan) -> Scan:
     if scan.grid.voxel_count > 2 * _MOST_VOXELS:
         scan = scan.coarsened(spacing_for(scan.grid, _MOST_VOXELS))
     values = scan.image.values
-    counts = np.histogram(thinned(values), _BINS, (_BACKGROUND, 1))[0].astype(float)
+    counts = np.histogram(subsample(values), _BINS, (_BACKGROUND, 1))[0].astype(float)
     # The last bin holds everything that was clipped.
     counts[-1] = min(counts[-1], counts.mean())
     ranks = np.r_[0, np.cumsum(counts)] / max(counts.sum(), 1)

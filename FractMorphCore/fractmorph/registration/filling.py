@@ -14,7 +14,7 @@ import torch
 from scipy import ndimage
 
 from ..spatial import Grid
-from ..spatial.raster import Raster, thinned
+from ..spatial.raster import Raster, subsample
 from .scan import Scan, value_range
 
 _MOST_UNFILLED = 0.98
@@ -26,7 +26,7 @@ def fill_value(scan: Scan) -> float | None:
     """The value that most corners have, if a fair part of the image has it too."""
     values = scan.image.values
     fill = float(values[0][np.ix_(*[(0, -1)] * 3)].flatten().mode()[0])
-    some = thinned(values)
+    some = subsample(values)
     rest = some[some != fill]
     # A plain shape has nothing but its outline to go by.
     textured = len(rest) > 50 and np.mean(rest == np.median(rest)) < 0.3
@@ -51,6 +51,6 @@ def without_filling(scan: Scan) -> Scan:
     if not known.any():
         return scan
     # The filling took part in setting the range of values, and may have lain far outside the tissue's.
-    low, high = value_range(thinned(values)[thinned(known)], values)
+    low, high = value_range(subsample(values)[subsample(known)], values)
     scaled = ((values - low) / max(high - low, 1e-6)).clamp_(0, 1)
     return replace(scan, image=Raster(scaled, scan.grid)).only(known)

@@ -19,7 +19,7 @@ from ..settings import Settings
 from ..spatial import LabelMap, Landmarks, Segmentation, Transform, Volume
 from ..spatial.grid import stretch_of
 from ..spatial.landmarks import pair_landmarks
-from .levels import finest_spacing, longest_side
+from .spacings import finest_spacing, longest_side
 
 _FEWEST_VOXELS_ACROSS = 3
 # The stages compare the scans at one voxel size, so they need them at about one scale.

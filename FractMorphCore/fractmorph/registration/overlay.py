@@ -15,8 +15,8 @@ from ..spatial.raster import Raster
 from ..spatial.sampling import inside, sample
 from .cropping import around
 from .directions import gradient_directions, orientations
-from .levels import finest_spacing, shared_spacing
 from .scan import Scan
+from .spacings import finest_spacing, shared_spacing
 
 _WINDOW_VOXELS = 3.0
 # A window with less than this share of the mean edge energy agrees with anything.

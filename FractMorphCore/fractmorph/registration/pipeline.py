@@ -11,22 +11,23 @@ import torch
 
 from .. import io
 from ..devices import on_device_or_cpu
-from ..models import find_model
+from ..models import ModelCard, find_model
 from ..models.model import Model, load_model
 from ..progress import CancelCallback, Progress, ProgressCallback
 from ..settings import OPTIONAL_INPUTS, Settings
 from ..signatures import takes_settings
-from ..spatial import DisplacementField, Spline, Transform
+from ..spatial import DisplacementField, LabelMap, Spline, Transform
 from ..spatial.fitting import fit_spline
+from ..spatial.raster import Raster
 from ..spatial.steps import Step
 from . import findings
 from .assessment import assess
 from .cropping import cropped
-from .deformable.schedule import limited_spacing, schedule
+from .deformable.schedule import Refinement, limited_spacing, schedule
 from .deformable.solver import Problem
 from .deforming import Deforming
 from .directions import equalised
-from .evidence import Assessment
+from .evidence import Assessment, Verification
 from .filling import without_filling
 from .inputs import Inputs
 from .large_scans import prepare_whole_and_part
@@ -135,6 +136,31 @@ def align_and_plan(
     return AlignedPair(scans, edges, alignment, judge, assessment, plan)
 
 
+@dataclass(frozen=True)
+class _Prepared:
+    inputs: Inputs
+    """With the moving scan pulled through the initial transform, if that deforms."""
+    scans: _Pair
+    """The parts of the scans that are registered."""
+    whole: _Pair
+    """The uncropped scans, if a model will look at them; or else the same parts."""
+    model: Model | None
+    steering: Steering
+    rough: np.ndarray | None
+    """The pose that the alignment is to start from; None if it is to search for one."""
+
+
+@dataclass(frozen=True)
+class _Found:
+    """What was done: the plan, its fixed-to-moving matrix, and the displacement field that precedes that matrix."""
+
+    plan: Plan
+    linear: np.ndarray
+    motion: Raster | None
+    model: ModelCard | None
+    """None too if a model was chosen, but did not fit the scans."""
+
+
 @dataclass
 class _Run:
     inputs: Inputs
@@ -144,79 +170,97 @@ class _Run:
 
     @torch.inference_mode()
     def result(self) -> Result:
-        settings, log = self.settings, self.log
-        with log.stage("prepare", "Preparing", 0, 0.05):
-            model = None if settings.model is None else load_model(find_model(settings.model), self.device)
-            inputs = self.inputs.through_initial_deformation()
-            whole, (fixed, moving) = self._prepared(inputs)
-            log.notes += [*self.inputs.notes, *fixed.notes, *moving.notes]
-            steering = self._steering(inputs, fixed, moving)
-
-        with log.stage("align", "Aligning", 0.05, 0.05):
-            rough = self._rough_pose(inputs, whole, steering.anchors)
-        if model is None:
-            # Only a model looks at the uncropped scans, and they can be large.
-            whole = fixed, moving
-        start = inputs.initial_transform.matrix if inputs.initial_transform else None
-        aligned = align_and_plan((fixed, moving), settings, log, start=start, rough=rough, anchors=steering.anchors)
-        (fixed, moving), edges, judge = aligned.scans, aligned.edges, aligned.judge
-        alignment, assessment, plan = aligned.alignment, aligned.assessment, aligned.plan
-
-        predicted = self._prediction(model, whole, alignment.of(plan.linear)) if model else None
-        if model and predicted is None:
-            plan = make_plan(assessment, replace(settings, model=None), fixed.grid, moving.grid)
-        linear = alignment.of(plan.linear)
-        deforming = Deforming(Problem(fixed, moving, linear, steering), plan, judge, log)
-        if model and predicted:
-            motion = deforming.with_model(model.card, predicted, whole[0].grid)
-        else:
-            motion = deforming.without_model(edges)
-
-        with log.stage("verify", "Verifying", 0.9, 1) as progress:
-            spline = None
-            if motion is not None:
-                fitted = fit_spline(motion, fixed.grid, progress.part(0, 0.5))
-                spline, motion = fitted.spline, fitted.field
-                log.warnings += findings.shrinking_warnings(fitted.shrinkage)
-            transform = self._transform(linear, spline, resampled=inputs is not self.inputs)
-            verification, verified = verify(judge.overlay(linear, motion))
-            # Within masks the scans may rightly agree on another pose than they do as a whole.
-            if rough is not None and not (inputs.fixed_mask or inputs.moving_mask):
-                verification = with_rival(verification, judge, linear, edges)
-            learnt = bool(model and predicted and model.card.refinement == "around-labels")
-            log.warnings += findings.image_warnings(verification, linear, _kind(transform, plan, learnt=learnt))
-            similarity = Similarity(fixed, moving)
-            before, after = similarity(alignment.start), similarity(linear, motion)
+        prepared = self._prepare()
+        initial = prepared.inputs.initial_transform
+        aligned = align_and_plan(
+            prepared.scans,
+            self.settings,
+            self.log,
+            start=initial.matrix if initial else None,
+            rough=prepared.rough,
+            anchors=prepared.steering.anchors,
+        )
+        found = self._deform(prepared, aligned)
+        with self.log.stage("verify", "Verifying", 0.9, 1) as progress:
+            spline, found = self._as_spline(found, aligned, progress.part(0, 0.5))
+            transform = self._transform(found.linear, spline, resampled=prepared.inputs is not self.inputs)
+            verification, verified = self._verify(prepared, aligned, found, transform)
+            similarity = Similarity(*aligned.scans)
+            before, after = similarity(aligned.alignment.start), similarity(found.linear, found.motion)
             progress.report(1)
-
-        refinement = plan.refinement if "refine" in log.seconds else None
-        could_search = settings.align and not (inputs.initial_transform or steering.anchors)
-        ignored = ignored_settings(settings, searched=could_search, refined=refinement is not None)
-        plan = replace(plan, ignored_settings=ignored)
-        if refinement and (voxel_mm := limited_spacing(fixed.grid, moving.grid, settings.preset)):
-            log.notes.append(findings.large_images_note(max(voxel_mm, refinement.levels[0].voxel_mm)))
-        wants_refinement = settings.transform == "deformable" and settings.refine and not predicted
+        refinement = found.plan.refinement if "refine" in self.log.seconds else None
+        could_search = self.settings.align and not (initial or prepared.steering.anchors)
+        ignored = ignored_settings(self.settings, searched=could_search, refined=refinement is not None)
         return Result(
             fixed_to_moving=transform,
             inputs=self.inputs,
-            settings=settings,
+            settings=self.settings,
             measure=refinement.measure if refinement else "ngf",
             device=self.device.type,
             similarity=(before, after),
-            notes=log.notes + findings.plan_notes(plan, deformable=wants_refinement),
-            image_warnings=log.warnings,
-            seconds=log.seconds,
-            assessment=assessment,
-            plan=plan,
+            notes=self.log.notes + self._notes(aligned, found, refinement, ignored),
+            image_warnings=self.log.warnings,
+            seconds=self.log.seconds,
+            assessment=aligned.assessment,
+            plan=replace(found.plan, ignored_settings=ignored),
             verification=verification,
             verified=verified,
         )
 
-    def _prepared(self, inputs: Inputs) -> tuple[_Pair, _Pair]:
-        """The whole scans, and the parts of them that are registered."""
-        whole_fixed, fixed = prepare_whole_and_part(inputs.fixed, inputs.fixed_mask, self.device)
-        whole_moving, moving = prepare_whole_and_part(inputs.moving, inputs.moving_mask, self.device)
-        return (whole_fixed, whole_moving), (fixed, moving)
+    def _prepare(self) -> _Prepared:
+        with self.log.stage("prepare", "Preparing", 0, 0.05):
+            name = self.settings.model
+            model = None if name is None else load_model(find_model(name), self.device)
+            inputs = self.inputs.through_initial_deformation()
+            whole_fixed, fixed = prepare_whole_and_part(inputs.fixed, inputs.fixed_mask, self.device)
+            whole_moving, moving = prepare_whole_and_part(inputs.moving, inputs.moving_mask, self.device)
+            self.log.notes += [*self.inputs.notes, *fixed.notes, *moving.notes]
+            steering = self._steering(inputs, fixed, moving)
+        with self.log.stage("align", "Aligning", 0.05, 0.05):
+            rough = self._rough_pose(inputs, (whole_fixed, whole_moving), steering.anchors)
+        # The uncropped scans can be large, so they are kept only for a model.
+        whole = (whole_fixed, whole_moving) if model else (fixed, moving)
+        return _Prepared(inputs, (fixed, moving), whole, model, steering, rough)
+
+    def _deform(self, prepared: _Prepared, aligned: AlignedPair) -> _Found:
+        """Predict, search and refine, as far as the plan asks for each."""
+        (fixed, moving), plan, model = aligned.scans, aligned.plan, prepared.model
+        predicted = self._prediction(model, prepared.whole, aligned.alignment.of(plan.linear)) if model else None
+        if model and predicted is None:
+            plan = make_plan(aligned.assessment, replace(self.settings, model=None), fixed.grid, moving.grid)
+        linear = aligned.alignment.of(plan.linear)
+        deforming = Deforming(Problem(fixed, moving, linear, prepared.steering), plan, aligned.judge, self.log)
+        if model and predicted:
+            return _Found(plan, linear, deforming.with_model(model.card, predicted, prepared.whole[0].grid), model.card)
+        return _Found(plan, linear, deforming.without_model(aligned.edges), None)
+
+    def _as_spline(self, found: _Found, aligned: AlignedPair, progress: Progress) -> tuple[Spline | None, _Found]:
+        """The motion as it is saved, without folds; and what was found, with the changes that this took."""
+        if found.motion is None:
+            return None, found
+        fitted = fit_spline(found.motion, aligned.scans[0].grid, progress)
+        self.log.warnings += findings.shrinking_warnings(fitted.shrinkage)
+        return fitted.spline, replace(found, motion=fitted.field)
+
+    def _verify(
+        self, prepared: _Prepared, aligned: AlignedPair, found: _Found, transform: Transform
+    ) -> tuple[Verification, LabelMap]:
+        verification, verified = verify(aligned.judge.overlay(found.linear, found.motion))
+        # Within masks the scans may rightly agree on another pose than they do as a whole.
+        if prepared.rough is not None and not (prepared.inputs.fixed_mask or prepared.inputs.moving_mask):
+            verification = with_rival(verification, aligned.judge, found.linear, aligned.edges)
+        self.log.warnings += findings.image_warnings(verification, found.linear, _kind(transform, found))
+        return verification, verified
+
+    def _notes(
+        self, aligned: AlignedPair, found: _Found, refinement: Refinement | None, ignored: tuple[str, ...]
+    ) -> list[str]:
+        """On what the plan left out."""
+        settings, (fixed, moving), notes = self.settings, aligned.scans, []
+        if refinement and (voxel_mm := limited_spacing(fixed.grid, moving.grid, settings.preset)):
+            notes.append(findings.large_images_note(max(voxel_mm, refinement.levels[0].voxel_mm)))
+        wants_refinement = settings.transform == "deformable" and settings.refine and not found.model
+        return notes + findings.plan_notes(replace(found.plan, ignored_settings=ignored), deformable=wants_refinement)
 
     def _steering(self, inputs: Inputs, fixed: Scan, moving: Scan) -> Steering:
         """The only way by which labels or landmarks reach the stages."""
@@ -232,7 +276,6 @@ class _Run:
         return steering
 
     def _rough_pose(self, inputs: Inputs, whole: _Pair, anchors: Anchors | None) -> np.ndarray | None:
-        """The pose that the alignment is to start from; None if it is to search for one."""
         if inputs.initial_transform:
             return inputs.initial_transform.matrix
         if anchors and self.settings.align:
@@ -262,9 +305,10 @@ class _Run:
         return transform.then(Transform(tuple(map(_without_edge, initial.steps))))
 
 
-def _kind(transform: Transform, plan: Plan, *, learnt: bool) -> str:
+def _kind(transform: Transform, found: _Found) -> str:
     """How much agreement the transform could have made up; see `findings.image_warnings`."""
-    if learnt:
+    plan = found.plan
+    if found.model and found.model.refinement == "around-labels":
         return "learnt"
     if transform.matrix is not None:
         return "linear"

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 from ..settings import Settings
 from ..spatial import Grid
-from .deformable.schedule import Level, Refinement, Search, schedule
+from .deformable.schedule import Level, Refinement, Search, after_search, schedule
 from .evidence import Assessment
-from .levels import shared_spacing
+from .spacings import shared_spacing
 
 MOTIONS = {
     "unmatched": "The scans share no detail that could guide a deformation",
@@ -45,6 +45,8 @@ _ACROSS_SLICES_WIDTH = 2.5
 # On fewer voxels the search is coarser than the solver's own coarsest level, and does harm.
 _FEWEST_SEARCH_VOXELS = 16_000
 _REACH_PER_OFFSET = 1.7
+# The search's time and memory grow with the number of shifts that it tries.
+_MOST_SHIFTS = 2000
 _FINE_SEARCH, _COARSE_SEARCH = Search(160_000, 7), Search(30_000, 4)
 # The share of the rigid alignment's mismatch that an affine one must remove to be worth its stretching.
 _AFFINE_GAINS = {"unmatched": math.inf, "still": 0.1, "small": 0.03, "local": 0.1, "large": 0.25, "unlike": -math.inf}
@@ -135,11 +137,24 @@ def _search(assessment: Assessment, motion: str, fixed: Grid, moving: Grid) -> S
     # as the blocks suggest, since each further shift is a chance of a false match.
     voxels = min(_FINE_SEARCH.voxels, most_voxels)
     far_voxels = assessment.far_offset_voxels * assessment.voxel_mm / shared_spacing(fixed, moving, voxels)
-    return Search(voxels, min(max(round(_REACH_PER_OFFSET * far_voxels), 2), _FINE_SEARCH.reach_voxels))
+    search = Search(voxels, min(max(round(_REACH_PER_OFFSET * far_voxels), 2), _FINE_SEARCH.reach_voxels))
+    while _shift_count(search, fixed, moving) > _MOST_SHIFTS:
+        # Coarser voxels reach as far with fewer shifts.
+        reach = search.reach_voxels - 1
+        search = Search(round(search.voxels * (reach / search.reach_voxels) ** 3), reach)
+    return search
+
+
+def _shift_count(search: Search, fixed: Grid, moving: Grid) -> int:
+    """Thick slices take fewer shifts to cross than the search's own voxels do."""
+    voxel_mm = shared_spacing(fixed, moving, search.voxels)
+    return math.prod(2 * round(search.reach_voxels * min(voxel_mm / mm, 1)) + 1 for mm in fixed.spacing_mm.tolist())
 
 
 def _levels(assessment: Assessment, settings: Settings, plan: Plan, fixed: Grid, moving: Grid) -> tuple[Level, ...]:
     levels, search = schedule(fixed, moving, settings.preset, brief=plan.motion != "large"), plan.search
+    if search:
+        levels = after_search(levels, fixed)
     if plan.motion in ("still", "small") or (plan.motion == "large" and search):
         # Coarse levels would only undo the close start, and mistake a change of brightness for motion.
         start_mm = shared_spacing(fixed, moving, search.voxels) if search else assessment.voxel_mm
@@ -147,6 +162,9 @@ def _levels(assessment: Assessment, settings: Settings, plan: Plan, fixed: Grid,
     if _shares_only_outlines(assessment, settings):
         # Levels much finer than the voxels at which the scans hardly agree would only fit what they do not share.
         return (*(level for level in levels[:-1] if level.voxel_mm > 0.4 * assessment.voxel_mm), levels[-1])
+    if plan.motion == "local" and not settings.steers:
+        # Coarse levels drag the anatomy that is in place along with the part that has moved, so they are kept short.
+        return (*levels[:2], *(replace(level, steps=level.steps // 2) for level in levels[2:]))
     return tuple(levels)
 
 
@@ -157,34 +175,51 @@ def _shares_only_outlines(assessment: Assessment, settings: Settings) -> bool:
 def _refinement(assessment: Assessment, settings: Settings, plan: Plan, levels: tuple[Level, ...]) -> Refinement:
     correlation = "ncc" if plan.same_contrast else "ncc-squared"
     measure = correlation if settings.measure in ("auto", "ncc") else settings.measure
-    robustness = min(math.log(_TYPICAL_WEIGHT, _within(assessment.typical_match, 0.1, 0.99)), _MOST_ROBUSTNESS)
+    usual = Refinement(measure, levels, across_slices_width=_ACROSS_SLICES_WIDTH)
+    how = _for_motion(usual, assessment, settings, plan)
+    if not plan.same_contrast:
+        how = _across_contrasts(how, assessment)
+    return _stiffened(how, settings.smoothness)
+
+
+def _for_motion(how: Refinement, assessment: Assessment, settings: Settings, plan: Plan) -> Refinement:
+    robustness = _robustness(assessment)
     # The less the anatomy has moved, the more of what a supple field would follow is noise.
     stiffness = 1 / _within(assessment.typical_offset_voxels, 1 / _STIFFEST, 1)
-    how = Refinement(measure, levels, across_slices_width=_ACROSS_SLICES_WIDTH)
     if plan.motion == "still":
-        how = replace(how, robustness=min(robustness, 4), stiffness=1.5)
-    elif plan.motion == "small":
-        how = replace(
-            how, stiffness=stiffness, robustness=robustness, window_voxels=4.0, blur_voxels=0.7, weak_support=1.0
-        )
-    elif plan.motion == "local":
-        how = replace(how, window_voxels=2.6, difference_share=0.85, weak_support=0.1)
-    elif plan.motion == "large":
-        detail_mm = assessment.voxel_mm * 2.2 / _within(assessment.far_offset_voxels, 1.8, 4.4) if plan.search else 0
-        how = replace(
-            how, stiffness=stiffness, finest_detail_mm=detail_mm, robustness=max(robustness - 2, 0), window_voxels=1.5
-        )
-    else:
-        detail_mm = 0.7 * assessment.voxel_mm if _shares_only_outlines(assessment, settings) else 0
-        how = replace(how, finest_detail_mm=detail_mm, difference_share=0.4)
-    if not plan.same_contrast:
-        # Edges lie a little differently in each contrast, and a supple field would make up matches for them.
-        # The stiffer field has less left to find at the finest level.
-        levels = (replace(levels[0], steps=levels[0].steps // 2), *levels[1:])
-        how = replace(
-            _stiffened(how, _STIFFER_ACROSS_CONTRASTS), levels=levels, robustness=robustness, window_voxels=1.25
-        )
-    return _stiffened(how, settings.smoothness)
+        return replace(how, robustness=min(robustness, _MOST_ROBUSTNESS / 2), stiffness=1.5)
+    if plan.motion == "small":
+        # Slight motion is easily lost in noise, so the windows are wide and the scans are blurred.
+        quiet = replace(how, window_voxels=4.0, blur_voxels=0.7, weak_support=0.6)
+        return replace(quiet, stiffness=stiffness, robustness=robustness)
+    if plan.motion == "local":
+        # The part that moved does not correlate yet, and must be free to leave its surroundings.
+        return replace(how, window_voxels=2.6, difference_share=0.85, weak_support=0.1)
+    if plan.motion == "large":
+        # Narrow windows let an organ slide along its wall. Robustness is lower, since little is in place at first.
+        sliding = replace(how, window_voxels=1.5, robustness=max(robustness - 2, 0))
+        detail_mm = _detail_after_search_mm(assessment) if plan.search else 0
+        return replace(sliding, stiffness=stiffness, finest_detail_mm=detail_mm)
+    if _shares_only_outlines(assessment, settings):
+        return replace(how, difference_share=0.4, finest_detail_mm=0.7 * assessment.voxel_mm)
+    return replace(how, difference_share=0.4, weak_support=0.2)
+
+
+def _detail_after_search_mm(assessment: Assessment) -> float:
+    """The less far the blocks have moved, the stiffer the field is: from half an assessed voxel to over one."""
+    return assessment.voxel_mm * 2.2 / _within(assessment.far_offset_voxels, 1.8, 4.4)
+
+
+def _across_contrasts(how: Refinement, assessment: Assessment) -> Refinement:
+    """Edges lie a little differently in each contrast, and a supple field would make up matches for them."""
+    stiffer, (finest, *coarser) = _stiffened(how, _STIFFER_ACROSS_CONTRASTS), how.levels
+    # The stiffer field has less left to find at the finest level.
+    levels = (replace(finest, steps=finest.steps // 2), *coarser)
+    return replace(stiffer, levels=levels, robustness=_robustness(assessment), window_voxels=1.25)
+
+
+def _robustness(assessment: Assessment) -> float:
+    return min(math.log(_TYPICAL_WEIGHT, _within(assessment.typical_match, 0.1, 0.99)), _MOST_ROBUSTNESS)
 
 
 def _stiffened(how: Refinement, factor: float) -> Refinement:

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..spatial import Grid, LabelMap, Volume
-from ..spatial.raster import Raster, thinned
+from ..spatial.raster import Raster, subsample
 from ..spatial.sampling import index_grid, inside, map_vectors, sample
-from .levels import spacing_for
+from .spacings import spacing_for
 
 # Air is -1000 HU. Scanners pad CT with values well below that, where they measured nothing.
 _BELOW_AIR = -1500.0
@@ -105,11 +105,11 @@ def prepare(volume: Volume, device: torch.device | str = "cpu", most_voxels: flo
         masks.append(values.isfinite())
         if gaps := volume.with_gaps_counted().gaps:
             notes.append(f"{gaps:,} voxels of {volume.name} are NaN or infinite, and count as no data.")
-    some = thinned(values)
+    some = subsample(values)
     if _is_padded_ct(some[np.isfinite(some)]):
         masks.append(values > _BELOW_AIR)
     known = reduce(torch.logical_and, masks) if masks else None
-    low, high = value_range(some if known is None else some[thinned(known)], values)
+    low, high = value_range(some if known is None else some[subsample(known)], values)
     if not high - low > 1e-4 * max(abs(low), abs(high)):
         raise InputError(f"There is nothing to register in {volume.name}: its values are all but constant.")
     values.sub_(low).div_(high - low).clamp_(0, 1)
@@ -144,7 +144,7 @@ def value_range(some: np.ndarray, values: Tensor) -> tuple[float, float]:
     low = float(np.percentile(some, 0.5))
     above = some[some > low]
     if len(above) < 100:
-        above = thinned(values[(values > low) & values.isfinite()])
+        above = subsample(values[(values > low) & values.isfinite()])
     return low, float(np.percentile(above, 99.5)) if len(above) else low
 
 

@@ -11,10 +11,10 @@ from ..spatial import LabelMap
 from ..spatial.raster import Raster
 from .blocks import match_blocks
 from .evidence import MISALIGNED, UNVERIFIED, VERIFIED, Verification
-from .levels import longest_side
 from .linear.align import align
 from .overlay import EdgePair, Overlay
 from .scan import Scan
+from .spacings import longest_side
 
 _JUDGING_VOXELS, _FEWEST_JUDGING_VOXELS = 160_000, 25_000
 _WEAKEST_MATCH, _CLEAR_GAIN = 0.3, 0.15

@@ -119,16 +119,23 @@ class Filter:
         return values
 
 
-def gradient(values: Tensor, spacing: Sequence[float] = (1.0, 1.0, 1.0)) -> Tensor:
-    """Central differences along the last three axes, one-sided at the ends: (...) gives (3, ...)."""
-    result = values.new_empty(3, *values.shape)
-    for axis, out, step in zip((-3, -2, -1), result, spacing, strict=True):
+def differences(values: Tensor, out: Tensor | None = None) -> Tensor:
+    """The next voxel less the previous one, along each of the last three axes: (...) gives (3, ...).
+
+    At the ends it is twice the one-sided difference.
+    """
+    result = values.new_empty(3, *values.shape) if out is None else out
+    for axis, along in zip((-3, -2, -1), result, strict=True):
         n = values.shape[axis]
         if n == 1:
-            out.zero_()
+            along.zero_()
             continue
-        torch.sub(values.narrow(axis, 2, n - 2), values.narrow(axis, 0, n - 2), out=out.narrow(axis, 1, n - 2))
+        torch.sub(values.narrow(axis, 2, n - 2), values.narrow(axis, 0, n - 2), out=along.narrow(axis, 1, n - 2))
         for end, first in ((0, 0), (n - 1, n - 2)):
-            torch.sub(values.select(axis, first + 1), values.select(axis, first), out=out.select(axis, end)).mul_(2)
-        out.mul_(0.5 / step)
+            torch.sub(values.select(axis, first + 1), values.select(axis, first), out=along.select(axis, end)).mul_(2)
     return result
+
+
+def gradient(values: Tensor, spacing: Sequence[float] = (1.0, 1.0, 1.0)) -> Tensor:
+    """Central differences along the last three axes, one-sided at the ends: (...) gives (3, ...)."""
+    return differences(values).mul_(values.new_tensor([0.5 / step for step in spacing]).view(3, *[1] * values.ndim))

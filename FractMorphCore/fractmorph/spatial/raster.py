@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -61,11 +62,17 @@ class Raster:
         return apply_matrix(self.grid.index_to_world, [np.average(np.arange(len(p)), weights=p) for p in profiles])
 
 
-def thinned(values: Tensor) -> np.ndarray:
+def subsample(values: Tensor) -> np.ndarray:
     """An even selection of the values, enough for quantiles."""
     flat = values.detach().reshape(-1)
     if len(flat) > _QUANTILE_SAMPLES:
-        # Steps of the golden ratio never fall in with the length of a row.
-        places = (np.arange(_QUANTILE_SAMPLES) * 0.6180339887498949 % 1 * len(flat)).astype(np.int64)
-        flat = flat[torch.from_numpy(places).to(flat.device)]
+        flat = flat.index_select(0, _even_places(len(flat)).to(flat.device))
     return flat.cpu().numpy()
+
+
+@lru_cache(maxsize=4)
+@torch.inference_mode(False)
+def _even_places(count: int) -> Tensor:
+    # Steps of the golden ratio never fall in with the length of a row.
+    steps = torch.arange(_QUANTILE_SAMPLES, dtype=torch.float64).mul_(0.6180339887498949)
+    return steps.frac_().mul_(count).long()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -54,11 +55,14 @@ def sample_each(values: Tensor, index: Tensor) -> Tensor:
     plane = points[1:] * constant((2 / max(rows - 1, 1), 2 / max(width - 1, 1)), index.device).view(2, 1, 1)
     plane[0].clamp_(0, 2 * (height - 1) / max(rows - 1, 1)).add_(below, alpha=2 * height / max(rows - 1, 1))
     where = plane.sub_(1).permute(1, 2, 0)[:, None]
-    tall = values.flatten(2, 3).transpose(2, 3)
-    lower, upper = (
-        functional.grid_sample(picture, where, padding_mode="border", align_corners=True)
-        for picture in (tall[..., :rows], tall[..., -rows:])
-    )
+    # Two views of that picture, (B, C, 2, W, rows): one without its last slice, and one without its first.
+    views = values.flatten(2, 3).unfold(2, rows, height).expand(-1, -1, 2, -1, -1)
+    interpolate = partial(functional.grid_sample, grid=where, padding_mode="border", align_corners=True)
+    if channels == 1:
+        # Here the views can pass as two channels, which share the work of locating each point.
+        lower, upper = interpolate(views[:, 0]).split(1, 1)
+    else:
+        lower, upper = map(interpolate, views.unbind(2))
     return torch.lerp(lower, upper, (level - below)[:, None, None]).view(batch, channels, *index.shape[2:])
 
 

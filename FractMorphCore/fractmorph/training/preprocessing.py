@@ -10,7 +10,7 @@ import torch
 from ..models import Preprocessing
 from ..models.placement import extent_of_motion_mm
 from ..spatial import Grid, LabelMap
-from ..spatial.raster import thinned
+from ..spatial.raster import subsample
 from .choices import Choices, check_window_shape
 from .dataset import Dataset
 from .reading import Subject, are_ct
@@ -107,7 +107,7 @@ def _hounsfield_range(subjects: Sequence[Subject]) -> tuple[float, ...]:
     for subject in subjects:
         if subject.labels:
             zero, one = subject.scan.value_range
-            scaled = thinned(subject.scan.image.values[0][torch.from_numpy(subject.labels.array != 0)])
+            scaled = subsample(subject.scan.image.values[0][torch.from_numpy(subject.labels.array != 0)])
             labelled_values.append(zero + (one - zero) * scaled)
     if not labelled_values:
         return tuple(np.median([subject.scan.value_range for subject in subjects], 0).round().tolist())

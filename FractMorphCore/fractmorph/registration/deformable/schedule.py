@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 from ...spatial import Grid
-from ..levels import finest_spacing, longest_side, spacing_for
+from ..spacings import finest_spacing, longest_side, spacing_for
 
 # The coarsest level still has this many voxels along the scan. Any coarser, and unlike organs pass for each other.
 _COARSEST_SIDE = 20
 # Within one thick slice, a long step needs a wider reach to draw on as many voxels. A cine's short ones do not.
 _STEP_WIDTH, _THICK_SLICE_STEP_WIDTH, _CINE_STEP_WIDTH = 1.7, 3.0, 1.3
+_SURROUNDING_STEPS = 6
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class _Preset:
 
 _PRESETS = {
     "fast": _Preset(4e6, (3, 10, 12), (0, 8, 12), (0, 8)),
-    "balanced": _Preset(8e6, (12, 18, 16), (6, 18, 14, 12), (5, 8)),
+    "balanced": _Preset(8e6, (12, 10, 14), (7, 12, 14), (5, 8)),
     "best": _Preset(16e6, (40, 40, 30), (20, 40, 30), (20, 16)),
 }
 
@@ -85,6 +87,13 @@ def schedule(grid: Grid, moving: Grid, preset: str, *, brief: bool = True) -> li
     return [Level(size, steps[min(n, len(steps) - 1)], width) for n, size in enumerate(sizes)]
 
 
+def after_search(levels: list[Level], grid: Grid) -> list[Level]:
+    """With fewer steps at the finest level if only one axis has such fine voxels. It then adds little to the search."""
+    finest, *coarser = levels
+    share = min(finest.voxel_mm / sorted(grid.spacing_mm.tolist())[1], 1) ** 2
+    return [replace(finest, steps=math.ceil(share * finest.steps)), *coarser]
+
+
 def limited_spacing(grid: Grid, moving: Grid, preset: str) -> float | None:
     """The finest level's voxel size in mm, if the scans are too large to be solved on their own voxels."""
     spacing_mm = schedule(grid, moving, preset)[0].voxel_mm
@@ -93,7 +102,7 @@ def limited_spacing(grid: Grid, moving: Grid, preset: str) -> float | None:
 
 def surroundings(levels: tuple[Level, ...]) -> tuple[Level, ...]:
     """A quick pass through the coarse ones, for what lies around a model's anatomy."""
-    return tuple(replace(level, steps=level.steps // 2) for level in levels[2:] or levels[-1:])
+    return tuple(replace(level, steps=_SURROUNDING_STEPS) for level in levels[2:] or levels[-1:])
 
 
 def cine_schedule(grid: Grid, preset: str) -> list[Level]:

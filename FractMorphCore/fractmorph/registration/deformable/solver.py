@@ -32,11 +32,11 @@ _FIELD_WIDTH = 2.0
 _LEAST_STEP_WIDTH_NODES = 0.6
 # In voxels: the longest step, and one too short to matter.
 _LONGEST_STEP, _SETTLED = 1.0, 0.02
-_GAIN, _MOMENTUM = 1.8, 0.6
-_STEPS_PER_STIFFNESS = 4
+_GAIN, _MOMENTUM = 1.8, 0.65
+_STEPS_PER_STIFFNESS = 6
 # Damping, as shares of the mean stiffness and of a node's stiffness along all axes together.
 _DAMPING, _CROSS_DAMPING = 0.3, 0.1
-# After each step the field moves this far towards its smoothed self, and further where the images say little.
+# For each step the field moves this far towards its smoothed self, and further where the images say little.
 _ELASTICITY = 0.04
 # All the outlines together are this stiff relative to the images; each landmark, relative to the images around it.
 _OUTLINE_WEIGHT, _LANDMARK_WEIGHT = 2.0, 30.0
@@ -75,7 +75,7 @@ class _Resistance:
     steering_scales: list[Tensor]
     """What each steering term is multiplied by, to give it its share of the images' stiffness."""
     elasticity: Tensor
-    """How far each node moves towards the smoothed field after a step."""
+    """How far each node moves towards the smoothed field in two steps."""
 
     @classmethod
     def of(cls, stiffness: Tensor, steering: list[tuple[Tensor, float]], smoothing: _Smoothing) -> _Resistance:
@@ -88,23 +88,20 @@ class _Resistance:
         stiffness.add_(total, alpha=_CROSS_DAMPING).add_(usual, alpha=_DAMPING)
         # Where the images say little, the field follows its surroundings all the more.
         unsupported = total.div_(smoothing.weak_support * usual.sum()).add_(1).reciprocal_()
-        return cls(stiffness, scales, unsupported.mul_(1 - _ELASTICITY).add_(_ELASTICITY))
+        kept_per_step = (1 - _ELASTICITY) * (1 - unsupported)
+        return cls(stiffness, scales, 1 - kept_per_step.square_())
 
 
 def refine(problem: Problem, how: Refinement, progress: Progress, field: Raster | None = None) -> Raster:
     """The field, in its own voxels, improved from `field` or from none."""
-    pyramid, windows = (
-        _pyramid(problem, how, progress),
-        Windows(how.window_voxels, how.difference_share, how.robustness),
-    )
+    pyramid = _pyramid(problem, how, progress)
+    windows = Windows(how.window_voxels, how.difference_share, how.robustness)
     costs = np.cumsum([0] + [level.steps * pairs[0][0].grid.voxel_count for level, pairs in reversed(pyramid)])
     for start, stop in pairwise(costs / costs[-1]):
         level, ((fixed, moving), *outlines) = pyramid.pop()
         detail_mm = max(level.voxel_mm * how.stiffness, how.finest_detail_mm)
         nodes = fixed.grid.coarsened(2 * detail_mm)
-        field = (
-            fields.on_parallel(field, nodes) if field else Raster(fixed.image.values.new_zeros(3, *nodes.shape), nodes)
-        )
+        field = fields.on_parallel(field or Raster(fixed.image.values.new_zeros(3, *nodes.shape), nodes), nodes)
         images = ImageTerm(fixed, moving, problem.linear, how.measure, nodes, level.voxel_mm, windows)
         step_mm = np.maximum(level.step_width * detail_mm, _LEAST_STEP_WIDTH_NODES * nodes.spacing_mm)
         smoothing = _smoothing(nodes, step_mm, detail_mm, how, problem.fixed.grid, field.values.device)
@@ -167,17 +164,19 @@ def _descend(
     level: Level,
     progress: Progress,
 ) -> Raster:
+    terms, weights = [images, *(term for term, _ in steering)], [weight for _, weight in steering]
     u = field.values
     nodes_per_mm = u.new_tensor(1 / field.grid.spacing_mm).view(3, 1, 1, 1)
     velocity = torch.zeros_like(u)
     for done in range(level.steps):
         progress.report(done / level.steps)
-        force, image_stiffness = images(u)
-        extras = [term(u) for term, _ in steering]
         if done % _STEPS_PER_STIFFNESS == 0:
-            weighted = [(stiffness(), weight) for (_, stiffness), (_, weight) in zip(extras, steering, strict=True)]
-            resistance = _Resistance.of(image_stiffness(), weighted, smoothing)
-        for (extra_force, _), scale in zip(extras, resistance.steering_scales, strict=True):
+            forces, stiffnesses = zip(*(term.force_and_stiffness(u) for term in terms), strict=True)
+            resistance = _Resistance.of(stiffnesses[0], list(zip(stiffnesses[1:], weights, strict=True)), smoothing)
+        else:
+            forces = tuple(term.force(u) for term in terms)
+        force = forces[0]
+        for extra_force, scale in zip(forces[1:], resistance.steering_scales, strict=True):
             force.addcmul_(extra_force, scale)
         velocity.mul_(_MOMENTUM).addcdiv_(smoothing.of_step(force), resistance.stiffness, value=_GAIN)
         voxels = velocity.square().sum(0).sqrt_().div_(level.voxel_mm)
@@ -185,5 +184,7 @@ def _descend(
             break
         velocity /= voxels.div_(_LONGEST_STEP).clamp_(min=1)
         u = fields.compose(velocity * nodes_per_mm, u)
-        u.lerp_(smoothing.field(u), resistance.elasticity)
+        # The field is smoothed after the last step, and after every second one before that.
+        if (level.steps - done) % 2:
+            u.lerp_(smoothing.field(u), resistance.elasticity)
     return Raster(u, field.grid)

@@ -12,8 +12,8 @@ from ...spatial.grid import affine_matrix
 from ...spatial.raster import Raster
 from ..cropping import around
 from ..filling import clear_of_filling
-from ..levels import shared_spacing
 from ..scan import Scan
+from ..spacings import shared_spacing
 from ..steering import Anchors
 from .fit import PoseLevel, pose_scores
 from .search import rough_poses
@@ -24,8 +24,8 @@ _VOXELS_PER_POINT = 20
 # The fine level is left out unless its voxels are this many times smaller than the middle one's.
 _WORTHWHILE_REFINING = 1.35
 _SEARCH_VOXELS, _SEARCHED_POSES, _RETRIED_STARTS, _FINALISTS = 1_000, 8, 5, 2
-# The most steps of a fit, and the step in voxels that ends it. Finalists converge, so that their start leaves no trace.
-_ROUGH, _CONVERGING, _POLISHING = (8, 0.05), (40, 0.003), (8, 0.01)
+# The most steps of a fit, and the step in voxels that ends it. The winner converges, so its start leaves no trace.
+_ROUGH, _COMPETING, _CONVERGING, _POLISHING = (8, 0.05), (20, 0.04), (30, 0.003), (8, 0.01)
 # In a level's voxels: two poses are the same within the first distance, and variants within the second.
 _SAME_POSE, _NEARBY_POSE = 0.5, 3
 # A distant rival must score this much more than the headers' pose; and a turned one than an upright one.
@@ -77,6 +77,8 @@ def align(
     searching = start is None and len(levels) > 1
     poses, handicaps = _finalists(*levels) if searching else (_through(levels, poses, anchors, rigid=True), np.zeros(1))
     poses, cut_off = _winner(poses, handicaps, middle, (fixed, moving))
+    if searching:
+        poses = middle.fit(poses, *_CONVERGING, rigid=True)
     progress.report(0.6)
     nearby = around(moving, fixed.grid, np.linalg.inv(poses[0]))
     is_finer = _WORTHWHILE_REFINING * shared_spacing(fixed.grid, nearby.grid, _FINE[0]) < middle.spacing_mm
@@ -125,7 +127,7 @@ def _finalists(coarse: PoseLevel, middle: PoseLevel) -> tuple[np.ndarray, np.nda
         # With so many optima, the coarse level may have drawn good starts away from the best, so they get another try.
         retried = _through([middle], np.r_[finalists, starts[:_RETRIED_STARTS]], None, rigid=True)
         finalists = _distinct(retried, middle, _FINALISTS)
-    finalists = middle.fit(finalists, *_CONVERGING, rigid=True)
+    finalists = middle.fit(finalists, *_COMPETING, rigid=True)
     distant = coarse.distances_voxels(finalists, finalists[0]) > _NEARBY_POSE
     return finalists, _handicaps(finalists) + _LEAD_OVER_HEADERS * distant
 

@@ -106,6 +106,7 @@ class PoseLevel:
     ) -> np.ndarray:
         """Improved poses. Stops once no pose moves by more than `tolerance` voxels in a step."""
         basis = _RIGID if rigid else np.eye(12)
+        world_to_local = np.linalg.inv(self.local_to_world)
         change, gain = np.zeros((len(poses), 12)), np.full((len(poses), 1), _GAIN)
         for _ in range(steps):
             force, hessian = self.normal_equations(poses)
@@ -123,7 +124,7 @@ class PoseLevel:
             change = gain * step + _MOMENTUM * change * onward
             voxels = np.linalg.norm(change, axis=1, keepdims=True) * self.radius_mm / self.spacing_mm
             change /= np.maximum(voxels / _LONGEST_STEP_VOXELS, 1)
-            poses = poses @ self.local_to_world @ _as_matrices(change, rigid) @ np.linalg.inv(self.local_to_world)
+            poses = poses @ self.local_to_world @ _as_matrices(change, rigid) @ world_to_local
             if voxels.max() < tolerance:
                 break
         return poses
@@ -179,9 +180,8 @@ def _points_on_edges(directions: Tensor, weights: Tensor, count: int) -> tuple[T
     tally = probability.cumsum(0, dtype=torch.float64).floor_()
     chosen = tally.diff(prepend=tally.new_zeros(1)).nonzero()[:, 0]
     _, _, height, width = directions.shape
-    return torch.stack([chosen // (height * width), chosen // width % height, chosen % width]), (weights / probability)[
-        chosen
-    ]
+    index = torch.stack([chosen // (height * width), chosen // width % height, chosen % width])
+    return index, weights[chosen] / probability[chosen]
 
 
 def _orientation_slopes(directions: Tensor, index: Tensor, grid: Grid) -> Tensor:
@@ -203,4 +203,6 @@ def _as_matrices(change: np.ndarray, rigid: bool) -> np.ndarray:
 
 
 def _at(values: Tensor, index: Tensor) -> Tensor:
-    return values[:, index[0], index[1], index[2]]
+    _, _, height, width = values.shape
+    places = (index[0] * height + index[1]) * width + index[2]
+    return values.flatten(1).index_select(1, places.flatten()).view(-1, *places.shape)
