@@ -165,3 +165,13 @@ def test_the_file_holds_exactly_the_transform_in_under_half_its_bytes(monkeypatc
     assert path.stat().st_size < spline.coefficients.nbytes / 2
     np.testing.assert_array_equal(io.read_transform(path).steps[0].coefficients, spline.coefficients)
     np.testing.assert_allclose(by_itk(sitk.ReadTransform(str(path)), points), transform.map_points(points), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sheared_thick_slices_do_not_fold_from_one_voxel_to_the_next(seed):
+    scan = phantom_grid((4, 60, 60), (10, 1.5, 1.5))
+    nodes = scan.coarsened(3)
+    noise = np.random.default_rng(seed).normal(size=(3, *nodes.shape))
+    values = ndimage.gaussian_filter(noise, (0, 0, 3, 3)) * np.reshape((3, 30, 30), (3, 1, 1, 1))
+    spline = fitted(values, nodes, scan).spline
+    assert jacobian_determinant(Transform((spline,)), scan).array.min() > 0

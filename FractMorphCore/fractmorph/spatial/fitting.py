@@ -46,7 +46,7 @@ def fit_spline(field: Raster, scan: Grid, progress: Progress = SILENT) -> Fitted
     shares = np.where(has_every_voxel, INTERPOLATING, _APPROXIMATING).tolist()
     prefilters = [prefilter_matrix(size, share)[1:-1] for size, share in zip(nodes.shape, shares, strict=True)]
     coefficients = functional.pad(_filtered(torch.from_numpy(values).to(device), prefilters), [STILL_LAYERS] * 6)
-    shrinkage = unfold(coefficients, knots.spacing_mm.tolist(), progress)
+    shrinkage = unfold(coefficients, knots.spacing_mm.tolist(), tuple(has_every_voxel.tolist()), progress)
     blurs = [_blur_matrix(size, share)[rim:-rim] for size, share in zip(knots.shape, shares, strict=True)]
     in_mm = torch.stack(map_vectors(knots.index_to_world, coefficients).unbind(), -1).cpu().numpy()
     return FittedSpline(Spline.rounded(in_mm, knots), Raster(_filtered(coefficients, blurs), nodes), shrinkage)

@@ -25,13 +25,16 @@ _ROUNDS_PER_WIDENING, _ROUNDS = 12, 120
 _RELAXATION, _SHRINKING = 0.6, 0.9
 
 
-def unfold(coefficients: Tensor, spacing_mm: list[float], progress: Progress = SILENT) -> float:
+def unfold(
+    coefficients: Tensor, spacing_mm: list[float], has_every_voxel: tuple[bool, ...], progress: Progress = SILENT
+) -> float:
     """Mend contiguous coefficients (3, D, H, W), in units of their knots, in place. The still layers stay zero.
 
+    `has_every_voxel` marks the axes along which each of the scan's voxels has a knot.
     Returns the factor by which all of them had to shrink, which is mostly 1.
     """
     factor = 1.0
-    while not _Relaxation(coefficients, spacing_mm).run(progress):
+    while not _Relaxation(coefficients, spacing_mm, has_every_voxel).run(progress):
         # Shrinking any spline far enough unfolds it; this is for motion too tangled to mend in place.
         coefficients *= _SHRINKING
         factor *= _SHRINKING
@@ -41,9 +44,10 @@ def unfold(coefficients: Tensor, spacing_mm: list[float], progress: Progress = S
 class _Relaxation:
     """Moves the knots of folded cells towards their neighbours. A knot is a flat index; a cell, its first knot."""
 
-    def __init__(self, coefficients: Tensor, spacing_mm: list[float]) -> None:
+    def __init__(self, coefficients: Tensor, spacing_mm: list[float], has_every_voxel: tuple[bool, ...]) -> None:
         self._coefficients, self._flat = coefficients, coefficients.view(3, -1)
         device = coefficients.device
+        self._derivatives = _derivatives(has_every_voxel, device)
         self._strides = torch.tensor(coefficients.stride()[1:], device=device)
         self._corners, self._support = self._block(0, 2), self._block(-1, 3)
         self._neighbours = torch.cat([self._strides, -self._strides])[:, None]
@@ -101,10 +105,10 @@ class _Relaxation:
 
     def _folded(self, cells: Tensor) -> Tensor:
         """Those of some cells in which the Jacobian determinant is too small at any probe."""
-        derivatives, found = _derivatives(cells.device), []
+        found, probes = [], len(self._derivatives) // 3
         for part in cells.split(_CELLS_AT_ONCE):
             support = self._flat.index_select(1, (part + self._support).view(-1)).view(3, len(self._support), len(part))
-            columns = (derivatives @ support).view(3, 3, len(_PROBES) ** 3, len(part)).unbind(1)
+            columns = (self._derivatives @ support).view(3, 3, probes, len(part)).unbind(1)
             for axis, column in enumerate(columns):
                 column[axis] += 1
             found.append(part[determinant(*columns).amin(0) < SMALLEST_DETERMINANT])
@@ -113,14 +117,24 @@ class _Relaxation:
 
 @cache
 @torch.inference_mode(False)
-def _derivatives(device: torch.device) -> Tensor:
+def _derivatives(has_every_voxel: tuple[bool, ...], device: torch.device) -> Tensor:
     """(3 × probes, 64): from the coefficients that a cell draws on to the derivative along each axis at each probe."""
+    rows = [_probe_rows(between_voxels) for between_voxels in has_every_voxel]
+    factors = ([slopes if n == axis else values for n, (values, slopes) in enumerate(rows)] for axis in range(3))
+    matrix = np.concatenate([np.kron(across, np.kron(down, along)) for across, down, along in factors])
+    return torch.tensor(matrix, dtype=torch.float32, device=device)
+
+
+def _probe_rows(between_voxels: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Two matrices (probes, 4): from a cell's coefficients along one axis to its probes' values and slopes."""
     values = basis_matrix(1 + _PROBES, 4)
     # The derivative of a cubic spline is the quadratic spline of its coefficients' differences.
     slopes = basis_matrix(0.5 + _PROBES, 3, order=2) @ np.diff(np.eye(4), axis=0)
-    factors = ([slopes if n == axis else values for n in range(3)] for axis in range(3))
-    matrix = np.concatenate([np.kron(across, np.kron(down, along)) for across, down, along in factors])
-    return torch.tensor(matrix, dtype=torch.float32, device=device)
+    if not between_voxels:
+        return values, slopes
+    # Programs take the Jacobian from the differences of neighbouring voxels, and must find no fold that way either.
+    ends = np.array([[1, 4, 1, 0], [0, 1, 4, 1]]) / 6
+    return np.r_[values, ends], np.r_[slopes, np.diff(ends, axis=0).repeat(2, 0)]
 
 
 def _worst_corner(mesh: Tensor) -> Tensor:
