@@ -4,7 +4,7 @@
     python Testing/benchmarks/compare.py CASES.csv balanced fast model=cardiac greedy elastix ants ants-rigid [--affine]
 
 Name presets, models and peers. A table is scored by its labels, or else by its landmarks.
- Seconds run from images in memory to a transform, after one small untimed pair.
+Seconds run from images in memory to a transform, after one small untimed pair.
 FractMorph always gets the images as stored, and no hint; with --affine, the peers also fit an affine transform first.
 """
 

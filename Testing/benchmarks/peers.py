@@ -1,4 +1,4 @@
-"""Other registration tools, each with its default or quick-start settings, untuned.
+"""Other registration tools, each with its default or quick-start settings. Only `greedy_tuned` is tuned.
 
 Each takes float32 SimpleITK images scaled to [0, 1], and whether to fit an affine transform first. It does the timed
 work, and returns a function that converts its answer to a fixed-to-moving SimpleITK transform.
@@ -16,14 +16,14 @@ from fractmorph.spatial import LPS_TO_RAS, DisplacementField, Grid, Transform
 _FEWEST_GREEDY_SLICES = 17
 
 
-def greedy(fixed, moving, affine):
+def greedy(fixed, moving, affine, more_flags=""):
     """NCC over 2×2×2, 100×50×10 iterations, single precision. It needs 16 slices, so thinner stacks are subdivided."""
     from picsl_greedy import Greedy3D
 
     original = fixed
     if fixed.GetDepth() < _FEWEST_GREEDY_SLICES - 1:
         fixed, moving = (_with_more_slices(image) for image in (fixed, moving))
-    tool, flags = Greedy3D(), "-i fixed moving -m NCC 2x2x2 -n 100x50x10 -float -V 0"
+    tool, flags = Greedy3D(), f"-i fixed moving -m NCC 2x2x2 -n 100x50x10 -float -V 0 {more_flags}"
     if affine:
         tool.execute(
             f"{flags} -a -dof 12 -ia-image-centers -o linear",
@@ -41,6 +41,11 @@ def greedy(fixed, moving, affine):
         return Transform((field,)).then(Transform.linear(linear)).to_sitk()
 
     return answer
+
+
+def greedy_tuned(fixed, moving, affine):
+    """With less smoothing of the field, which was the best of five settings on eight cardiac pairs."""
+    return greedy(fixed, moving, affine, "-s 2vox 0.3vox")
 
 
 def _with_more_slices(image):
@@ -100,4 +105,4 @@ def _by_ants(fixed, moving, **options):
     return Transform(tuple(steps)).to_sitk
 
 
-PEERS = {"greedy": greedy, "elastix": elastix, "ants": ants, "ants-rigid": ants_rigid}
+PEERS = {"greedy": greedy, "greedy_tuned": greedy_tuned, "elastix": elastix, "ants": ants, "ants-rigid": ants_rigid}

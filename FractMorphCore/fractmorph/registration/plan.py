@@ -164,7 +164,9 @@ def _levels(assessment: Assessment, settings: Settings, plan: Plan, fixed: Grid,
         return (*(level for level in levels[:-1] if level.voxel_mm > 0.4 * assessment.voxel_mm), levels[-1])
     if plan.motion == "local" and not settings.steers:
         # Coarse levels drag the anatomy that is in place along with the part that has moved, so they are kept short.
-        return (*levels[:2], *(replace(level, steps=level.steps // 2) for level in levels[2:]))
+        coarse = (replace(level, steps=level.steps // 2) for level in levels[2:])
+        # The finest level is the slowest, and has little to add where nothing has moved.
+        return (replace(levels[0], only_where_moved=settings.preset != "best"), levels[1], *coarse)
     return tuple(levels)
 
 

@@ -110,8 +110,10 @@ class Filter:
     @cached_property
     def _steps(self) -> list[tuple[int, BandedMatrix]]:
         steps = [(axis, matrix) for axis, matrix in enumerate(self.matrices, -3) if matrix is not None]
-        # Shrink first and enlarge last, so that the other products see the fewest voxels.
-        return sorted(steps, key=lambda step: round(step[1].rows / step[1].columns, 1))
+        # Shrink first and enlarge last, so that the other products see the fewest voxels. Among equals, the last axis
+        # is the slowest, so it gets the fewest too.
+        growth = {axis: round(matrix.rows / matrix.columns, 1) for axis, matrix in steps}
+        return sorted(steps, key=lambda step: (growth[step[0]], -step[0] if growth[step[0]] > 1 else step[0]))
 
     def __call__(self, values: Tensor) -> Tensor:
         for axis, matrix in self._steps:

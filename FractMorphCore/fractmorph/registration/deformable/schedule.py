@@ -23,6 +23,8 @@ class Level:
     steps: int
     step_width: float = _STEP_WIDTH
     """Of the Gaussian that smooths each step, in units of the detail that the field follows."""
+    only_where_moved: bool = False
+    """Whether the level keeps to the box around the motion that the coarser ones have found."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class _Preset:
 
 _PRESETS = {
     "fast": _Preset(4e6, (3, 10, 12), (0, 8, 12), (0, 8)),
-    "balanced": _Preset(8e6, (12, 10, 14), (7, 12, 14), (5, 8)),
+    "balanced": _Preset(8e6, (12, 10, 14), (8, 12, 14), (5, 8)),
     "best": _Preset(16e6, (40, 40, 30), (20, 40, 30), (20, 16)),
 }
 
