@@ -69,7 +69,7 @@ class _Preset:
 
 _PRESETS = {
     "fast": _Preset(4e6, (3, 10, 12), (0, 8, 12), (0, 8)),
-    "balanced": _Preset(8e6, (12, 10, 14), (8, 12, 14), (5, 8)),
+    "balanced": _Preset(8e6, (12, 13, 14), (8, 12, 14), (5, 8)),
     "best": _Preset(16e6, (40, 40, 30), (20, 40, 30), (20, 16)),
 }
 
@@ -92,7 +92,7 @@ def schedule(grid: Grid, moving: Grid, preset: str, *, brief: bool = True) -> li
 def after_search(levels: list[Level], grid: Grid) -> list[Level]:
     """With fewer steps at the finest level if only one axis has such fine voxels. It then adds little to the search."""
     finest, *coarser = levels
-    share = min(finest.voxel_mm / sorted(grid.spacing_mm.tolist())[1], 1) ** 2
+    share = min(finest.voxel_mm / sorted(grid.spacing_mm.tolist())[1], 1) ** 3
     return [replace(finest, steps=math.ceil(share * finest.steps)), *coarser]
 
 
