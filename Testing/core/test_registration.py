@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import torch
+from scipy import ndimage
 
 import fractmorph
 from fractmorph import Cancelled, InputError
@@ -256,3 +258,20 @@ def test_a_small_mask_does_not_send_the_search_elsewhere():
     box = FIXED.grid.region((18, 19, 13), (6, 6, 6))
     result = fractmorph.register(FIXED, SHIFTED, fixed_mask=LabelMap(np.ones(box.shape, np.uint8), box))
     assert error_mm(result.fixed_to_moving, box.points(), box.points() + SHIFT_MM).mean() < 1
+
+
+@pytest.mark.parametrize(("dimension", "kind"), [(3, "spline"), (2, "spline"), (2, "field")])
+def test_a_result_neither_folds_nor_tears_where_it_leads_beyond_its_initial_deformation(dimension, kind):
+    texture = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(24, 40, 44)[-dimension:]), 2)
+    fixed, moving = (sitk.GetImageFromArray(ndimage.shift(texture, shift, mode="reflect")) for shift in (0, 1))
+    initial = sitk.BSplineTransformInitializer(fixed, [2] * dimension)
+    initial.SetParameters([-2.0] * initial.GetNumberOfParameters())
+    if kind == "field":
+        field = sitk.TransformToDisplacementField(initial, sitk.sitkVectorFloat64, fixed.GetSize())
+        initial = sitk.DisplacementFieldTransform(field)
+    result = fractmorph.register(fixed, moving, initial_transform=initial)
+    points = result.inputs.fixed.grid.points()
+    motion = (result.fixed_to_moving.map_points(points) - points)[..., :dimension]
+    assert np.median(motion) == pytest.approx(1, abs=0.2)
+    assert np.abs(np.diff(motion, axis=2)).max() < 1.5
+    assert result.scores.jacobian.folds_pct == 0

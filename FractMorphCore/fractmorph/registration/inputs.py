@@ -89,15 +89,22 @@ class Inputs:
             if settings.transform == "rigid" and not np.allclose(np.linalg.svd(matrix[:3, :3])[1], 1, atol=1e-3):
                 raise InputError("The initial transform stretches, so the result cannot be rigid.")
 
-    def through_initial_deformation(self) -> Inputs:
-        """With the moving side pulled onto the fixed grid, if the initial transform deforms or clearly rescales.
+    @cached_property
+    def initial_deformation(self) -> Transform | None:
+        """The initial transform, if it deforms or clearly rescales, and so cannot just be where the alignment starts.
 
-        Otherwise these same inputs.
+        It fades out beyond its grid, because the result may lead there.
         """
-        initial, grid = self.initial_transform, self.fixed.grid
+        initial = self.initial_transform
         if initial is None or (initial.matrix is not None and stretch_of(initial.matrix) < _MOST_FITTED_STRETCH):
+            return None
+        return initial.faded()
+
+    def through_initial_deformation(self) -> Inputs:
+        """With the moving side resampled onto the fixed grid through `initial_deformation`, if there is one."""
+        initial, grid, points = self.initial_deformation, self.fixed.grid, self.moving_landmarks
+        if initial is None:
             return self
-        points = self.moving_landmarks
         return replace(
             self,
             moving=initial.warp(self.moving.with_gaps_counted(), grid, outside=np.nan, dtype=np.float32),

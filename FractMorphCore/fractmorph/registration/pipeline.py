@@ -16,10 +16,9 @@ from ..models.model import Model, load_model
 from ..progress import CancelCallback, Progress, ProgressCallback
 from ..settings import OPTIONAL_INPUTS, Settings
 from ..signatures import takes_settings
-from ..spatial import DisplacementField, LabelMap, Spline, Transform
+from ..spatial import LabelMap, Spline, Transform
 from ..spatial.fitting import fit_spline
 from ..spatial.raster import Raster
-from ..spatial.steps import Step
 from . import findings
 from .assessment import assess
 from .cropping import cropped
@@ -183,7 +182,7 @@ class _Run:
         found = self._deform(prepared, aligned)
         with self.log.stage("verify", "Verifying", 0.9, 1) as progress:
             spline, found = self._as_spline(found, aligned, progress.part(0, 0.5))
-            transform = self._transform(found.linear, spline, resampled=prepared.inputs is not self.inputs)
+            transform = self._transform(found.linear, spline)
             verification, verified = self._verify(prepared, aligned, found, transform)
             similarity = Similarity(*aligned.scans)
             before, after = similarity(aligned.alignment.start), similarity(found.linear, found.motion)
@@ -294,15 +293,12 @@ class _Run:
             self.log.warnings.append(findings.unfit_model_warning(model.card.name))
         return predicted
 
-    def _transform(self, linear: np.ndarray, spline: Spline | None, *, resampled: bool) -> Transform:
-        """`resampled` says that the moving scan was first pulled through the initial transform."""
-        transform, initial = Transform.linear(linear), self.inputs.initial_transform
+    def _transform(self, linear: np.ndarray, spline: Spline | None) -> Transform:
+        """A fixed point passes through the spline, the matrix, and then any initial deformation."""
+        transform, initial = Transform.linear(linear), self.inputs.initial_deformation
         if spline is not None:
             transform = Transform((spline,)).then(transform)
-        if initial is None or not resampled:
-            return transform
-        # The result may lead beyond the initial transform's fields, where ITK would cut them off and so fold.
-        return transform.then(Transform(tuple(map(_without_edge, initial.steps))))
+        return transform.then(initial) if initial else transform
 
 
 def _kind(transform: Transform, found: _Found) -> str:
@@ -313,9 +309,3 @@ def _kind(transform: Transform, found: _Found) -> str:
     if transform.matrix is not None:
         return "linear"
     return "supple" if plan.refinement and plan.motion == "unlike" and plan.same_contrast else "deformed"
-
-
-def _without_edge(step: Step) -> Step:
-    if not isinstance(step, DisplacementField) or step.grid.shape[0] == 1:
-        return step
-    return step.faded()

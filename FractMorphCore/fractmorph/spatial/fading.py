@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .grid import Grid
+from .grid import Grid, apply_linear_part
 
 # The width over which a field fades, as multiples of its motion at the rim. Only outward motion squeezes the padding.
 _FADE_PER_OUTWARD_MM, _FADE_PER_MM = 1.6, 0.8
@@ -28,6 +28,13 @@ def faded(values: np.ndarray, grid: Grid, margin: int = 1) -> tuple[np.ndarray, 
         for side, width in ((layers, before - margin), (layers[..., ::-1], after - margin)):
             side[..., :width] *= np.arange(width, dtype=values.dtype) / width
     return padded, grid.region([-before for before, _ in pads], padded.shape[1:])
+
+
+def faded_in_world(vectors: np.ndarray, grid: Grid, margin: int = 1) -> tuple[np.ndarray, Grid]:
+    """`faded` for vectors (D, H, W, 3) in LPS mm."""
+    in_voxels = apply_linear_part(grid.world_to_index, vectors)
+    values, padded = faded(np.moveaxis(in_voxels, -1, 0), grid, margin)
+    return apply_linear_part(padded.index_to_world, np.moveaxis(values, 0, -1)), padded
 
 
 def _fading_nodes(values: np.ndarray, grid: Grid, axis: int, end: int) -> int:

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 
 from ..errors import InputError
 from .bsplines import Sampler, basis_matrix, filtered, is_within
-from .fading import ends_at_zero
+from .fading import ends_at_zero, faded_in_world
 from .grid import Grid
 
 STILL_LAYERS = 3
@@ -60,6 +60,13 @@ class Spline:
     @property
     def ends_at_zero(self) -> bool:
         return ends_at_zero(self.coefficients, self.order)
+
+    def faded(self) -> Spline:
+        """The same within its domain, with more knots around that, over which it falls smoothly to zero."""
+        coefficients, knots = faded_in_world(self.coefficients, self.knots)
+        rim = STILL_LAYERS - 1
+        padded = np.pad(coefficients, [(rim, rim)] * 3 + [(0, 0)])
+        return Spline(padded, knots.region(-rim, padded.shape[:3]), self.order)
 
     def sampler(self, expected_points: int) -> Sampler:
         return Sampler(self.coefficients, self.order, expected_points)

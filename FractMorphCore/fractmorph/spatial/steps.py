@@ -9,8 +9,8 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from .fading import ends_at_zero, faded
-from .grid import Grid, affine_matrix, apply_linear_part, apply_matrix
+from .fading import ends_at_zero, faded_in_world
+from .grid import Grid, affine_matrix, apply_matrix
 from .spline import Spline
 
 # Beside a bend, cubic and linear interpolation differ by this share of its second difference.
@@ -69,9 +69,7 @@ class DisplacementField:
 
     def faded(self, margin: int = 1) -> DisplacementField:
         """Padded so that it keeps its rim's value for `margin` nodes, and then falls to zero."""
-        in_voxels = apply_linear_part(self.grid.world_to_index, self.vectors)
-        values, grid = faded(np.moveaxis(in_voxels, -1, 0), self.grid, margin)
-        return DisplacementField(apply_linear_part(grid.index_to_world, np.moveaxis(values, 0, -1)), grid)
+        return DisplacementField(*faded_in_world(self.vectors, self.grid, margin))
 
     def map_points(self, points: np.ndarray) -> np.ndarray:
         index = apply_matrix(self.grid.world_to_index, points).reshape(-1, 3)

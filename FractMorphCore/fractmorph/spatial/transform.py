@@ -92,6 +92,12 @@ class Transform:
         """The chain in which a point passes through this transform first, and then through the other."""
         return Transform(self.steps + other.steps, max(self.dimension, other.dimension))
 
+    def faded(self) -> Transform:
+        """With each deformation fading out beyond its grid. ITK cuts it off there, which folds or tears space."""
+        steps = (step if isinstance(step, Affine) or step.ends_at_zero else step.faded() for step in self.steps)
+        faded = Transform(tuple(steps))
+        return faded.in_plane() if self.dimension == 2 else faded
+
     def inverse(self, progress: Progress = SILENT, *, corrected: bool = True) -> Transform:
         """The opposite mapping. Each deformation is inverted numerically, into as many as three splines.
 
