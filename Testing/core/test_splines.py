@@ -175,3 +175,13 @@ def test_sheared_thick_slices_do_not_fold_from_one_voxel_to_the_next(seed):
     values = ndimage.gaussian_filter(noise, (0, 0, 3, 3)) * np.reshape((3, 30, 30), (3, 1, 1, 1))
     spline = fitted(values, nodes, scan).spline
     assert jacobian_determinant(Transform((spline,)), scan).array.min() > 0
+
+
+@pytest.mark.parametrize("shape", [(2, 17, 16), (15, 2, 16)])
+def test_a_scan_that_is_two_voxels_thick_is_interpolated_cubically(shape):
+    grid = oblique_grid(shape)
+    scan = Volume(np.random.default_rng(0).uniform(100, 200, shape).astype(np.float32), grid)
+    shifted = grid.region(0.3, np.add(shape, 1))
+    warped = Transform().warp(scan, shifted, outside=-1, cubic=True).array
+    expected = ndimage.map_coordinates(scan.array, np.indices(shape) + 0.3, mode="mirror")
+    np.testing.assert_allclose(warped, np.pad(expected, (0, 1), constant_values=-1), atol=0.01)

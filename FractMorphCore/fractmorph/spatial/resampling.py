@@ -6,6 +6,7 @@ ITK does it, except through splines, where it takes twenty times as long as `Vox
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import SimpleITK as sitk
 
 from ..threads import in_parts
 from .grid import Grid
-from .images import Image
+from .images import Image, LabelMap
 from .interpolation import Interpolator
 from .spline import Spline
 from .steps import Step
@@ -88,6 +89,12 @@ def resampled(
         return _cropped_or_padded(image.array, shift, np.full(onto.shape, outside, dtype))
     if beats_itk(steps, onto) and not cubic:
         return _interpolated(image, onto, steps, outside, dtype)
+    if cubic and 2 in image.grid.shape:
+        # Along an axis of two voxels, ITK's cubic interpolator reads memory beyond the image.
+        values = resampled(_mirrored_to_three_voxels(image), onto, steps, itk_transform, outside, dtype, cubic=True)
+        ones = LabelMap(np.ones(image.grid.shape, np.uint8), image.grid)
+        values[resampled(ones, onto, steps, itk_transform, 0, ones.array.dtype, cubic=False) == 0] = outside
+        return values
     # ITK would cut off the fraction of an interpolated whole number, where rounding is right.
     rounded = image.interpolator == sitk.sitkLinear and dtype.kind in "iu"
     working = np.result_type(dtype, np.float32) if rounded else dtype
@@ -112,6 +119,12 @@ def resampled(
             values = np.where(values == working.type(outside), values, _without_overshoot(values, image.array, dtype))
         array[span] = np.rint(values) if rounded else values
     return array
+
+
+def _mirrored_to_three_voxels(image: Image) -> Image:
+    """A cubic spline mirrors an image at its edges anyway, so its values stay the same."""
+    array = np.pad(image.array, [(0, int(size == 2)) for size in image.grid.shape], mode="reflect")
+    return replace(image, array=array, grid=image.grid.region(0, array.shape))
 
 
 def _pixel_type(dtype: np.dtype) -> Any:
