@@ -7,7 +7,6 @@ import numpy as np
 from fractmorph import Settings
 from fractmorph.cohort import Outcome
 from fractmorph.evaluation import Agreement, Scores, SegmentScores
-from fractmorph.registration.findings import score_warnings
 from fractmorph.registration.inputs import Inputs
 from fractmorph.registration.record import Record
 from fractmorph.registration.result import Result
@@ -48,5 +47,5 @@ def structure(name, dice, warped_ml=10, dice_before=0.2):
 def outcome(name, similarity=0.8, warnings=(), **scores):
     """The keywords are the fields of `Scores`."""
     scored = Scores(**scores)
-    record = Record(similarity=(0.3, similarity), scores=scored, warnings=[*warnings, *score_warnings(scored)])
+    record = Record(similarity=(0.3, similarity), scores=scored, warnings=[*warnings, *scored.warnings])
     return Outcome(name, name, record)

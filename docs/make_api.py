@@ -30,7 +30,8 @@ SECTIONS = {
     "Results": [
         "Result fixed_to_moving moving_to_fixed warped warped_labels verdict warnings notes verified scores plan "
         "settings seconds save load",
-        "evaluation.Scores segments landmarks jacobian mean rows summary remarks write_metrics write_landmark_errors",
+        "evaluation.Scores segments landmarks jacobian warnings mean rows summary remarks write_metrics "
+        "write_landmark_errors",
         "Cohort outcomes failed skipped",
         "evaluation.Comparison paired left_out warnings test write_table",
         "evaluation.PairedTest difference interval p",

@@ -34,6 +34,14 @@ def test_two_boxes_one_slice_apart():
     assert "the larger of the two directed" in scores.remarks()[0]
 
 
+def test_scores_warn_of_a_transform_that_makes_them_worse():
+    backwards = Transform.linear(affine_matrix(np.eye(3), (0, 0, -10)))
+    scores = evaluate(box(1), box(2), backwards, fixed_landmarks=[(0, 0, 0)], moving_landmarks=[(0, 0, 10)])
+    assert scores.warnings == ["The Dice fell from 0.75 to 0.50.", "The landmark error rose from 10.0 to 20.0 mm."]
+    assert "Warning: The Dice fell" in repr(scores)
+    assert not evaluate(box(1), box(2), backwards.inverse()).warnings
+
+
 def test_dice_equals_simpleitk_for_each_label_and_for_all_merged():
     fixed, moving = phantom()[1], shifted()[1]
     scores, overlap = evaluate(fixed, moving), sitk.LabelOverlapMeasuresImageFilter()

@@ -218,9 +218,13 @@ def test_another_programs_transform_is_scored_and_carries_nodes(widget, ui, pair
     press(widget, ui.scoreButton)
     assert all(float(row[2]) > 0.9 for row in cells(ui))
     assert "SlicerRT" in ui.remarksLabel.text
+    assert not ui.warningsLabel.text
     ui.carriedSelector.setCurrentNode(pair.moving)
     press(widget, ui.carryToFixedButton)
     assert ui.statusLabel.text == "Created 'moving on fixed'."
+    ui.transformSelector.setCurrentNode(mrml.linearNode(affine_matrix(np.eye(3), SHIFT_MM), "backwards"))
+    press(widget, ui.scoreButton)
+    assert "The Dice fell from" in ui.warningsLabel.text
 
 
 def test_a_setting_that_the_core_gains_appears_and_is_passed_on(module, pair):

@@ -11,7 +11,6 @@ from ..evaluation.comparison import Comparison
 from ..evaluation.differences import SCORES
 from ..io.batch_tables import batch_tables
 from ..io.transforms import files_of, read_transform
-from ..registration.findings import score_warnings
 from ..safe_writing import check_new
 from . import terminal
 from .parser import chain_of
@@ -48,7 +47,7 @@ def _score(
     transform = read_transform(chain, format=format, fixed=inputs["fixed"], moving=inputs["moving"]) if chain else None
     scores = evaluate(transform=transform, hd95=hd95, **inputs)
     terminal.show_scores(scores)
-    terminal.warn(score_warnings(scores))
+    terminal.warn(scores.warnings)
     if output and scores.landmarks and not scores.segments:
         scores.write_landmark_errors(output)
     elif output:

@@ -34,6 +34,9 @@ COLUMNS = {
 _AVERAGED = [column for column in COLUMNS if "before" in column or "after" in column]
 _MOST_DECIMALS = 9
 _NOT_INDEPENDENT = "not independent: steered the result"
+# Among a hundred brain regions, a few tiny ones are always absent from somebody.
+_USUAL_MISSED_SHARE = 0.05
+_DICE_LOSS, _LANDMARK_LOSS_MM = 0.02, 0.5
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,22 @@ class Scores:
     landmarks_steered: bool = False
     notes: list[str] = field(default_factory=list)
     """What reading the files that were scored involved."""
+
+    @property
+    def warnings(self) -> list[str]:
+        """Reasons to doubt the transform: it folds, misses structures, or makes the Dice or landmark error worse."""
+        summary, found = self.summary(), []
+        if summary.get("folds_pct"):
+            found.append(f"The deformation folds in {summary['folds_pct']:.2g}% of the voxels.")
+        if (missed := summary.get("missed")) and missed > _USUAL_MISSED_SHARE * len(self.segments):
+            found.append(f"Structures that only one side has: {missed} of {len(self.segments)}.")
+        before, after = (summary.get(f"dice_{when}", 0) for when in ("before", "after"))
+        if after < before - _DICE_LOSS:
+            found.append(f"The Dice fell from {before:.2f} to {after:.2f}.")
+        before, after = (summary.get(f"landmark_median_{when}_mm", 0) for when in ("before", "after"))
+        if after > before + _LANDMARK_LOSS_MM:
+            found.append(f"The landmark error rose from {before:.1f} to {after:.1f} mm.")
+        return found
 
     def mean(self, column: str) -> float:
         """The mean of a column such as 'dice_after'. Missed structures count; those empty on both sides do not."""
@@ -182,7 +201,8 @@ class Scores:
             findings.append(f"median landmark error {before:.2f} mm before and {after:.2f} mm after")
         if self.jacobian:
             findings.append(f"folds at {self.jacobian.folds_pct:.3g}% of voxels")
-        return f"<Scores: {'; '.join(findings) or 'none'}>"
+        doubts = f". Warning: {' '.join(self.warnings)}" if self.warnings else ""
+        return f"<Scores: {'; '.join(findings) or 'none'}{doubts}>"
 
     def _repr_png_(self) -> bytes | None:
         if self.segments:

@@ -1,4 +1,4 @@
-"""Every warning about a result, and its verdict. Python, the terminal, the reports and Slicer all show these."""
+"""The warnings, notes and verdict that follow from the images. Those that follow from scores are `Scores.warnings`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..evaluation import Scores
 from ..spatial.grid import stretch_of
 from .evidence import Verification
 from .plan import MOTIONS, Plan
@@ -21,9 +20,6 @@ _RIVALS_FACTOR, _RIVALS_LEAD = 1.1, 0.03
 _LEAST_AGREEMENT, _LEAST_BLOCK_AGREEMENT = 0.19, {"linear": 0.1, "deformed": 0.26, "supple": 0.4, "learnt": 0.1}
 # A few blocks can agree fairly well by chance.
 _FEW_BLOCKS, _UNMISTAKABLE_AGREEMENT, _SUSPECT_VOXEL_RATIO = 20, 0.7, 5
-# Among a hundred brain regions, a few tiny ones are always absent from somebody.
-_USUAL_MISSED_SHARE = 0.05
-_DICE_LOSS, _LANDMARK_LOSS_MM = 0.02, 0.5
 # A fit to pure noise stays well below this. Above it, a noisy frame's own fit is better than none.
 _CHANCE_AGREEMENT = 0.06
 _MOST_LISTED_FRAMES = 20
@@ -73,22 +69,6 @@ def _mismatch(verification: Verification, kind: str) -> str | None:
             "Check their anatomy and voxel sizes, and try an initial transform or masks."
         )
     return None
-
-
-def score_warnings(scores: Scores) -> list[str]:
-    """Reasons to doubt a transform that its labels, its landmarks or its Jacobian give."""
-    summary, found = scores.summary(), []
-    if summary.get("folds_pct"):
-        found.append(f"The deformation folds in {summary['folds_pct']:.2g}% of the voxels.")
-    if (missed := summary.get("missed")) and missed > _USUAL_MISSED_SHARE * len(scores.segments):
-        found.append(f"Structures that only one side has: {missed} of {len(scores.segments)}.")
-    before, after = (summary.get(f"dice_{when}", 0) for when in ("before", "after"))
-    if after < before - _DICE_LOSS:
-        found.append(f"The Dice fell from {before:.2f} to {after:.2f}.")
-    before, after = (summary.get(f"landmark_median_{when}_mm", 0) for when in ("before", "after"))
-    if after > before + _LANDMARK_LOSS_MM:
-        found.append(f"The landmark error rose from {before:.1f} to {after:.1f} mm.")
-    return found
 
 
 def shrinking_warnings(factor: float) -> list[str]:
@@ -177,7 +157,8 @@ def group_warnings(unverified: int, total: int, members: str) -> list[str]:
 
 def doubtful_scan_warning(name: str, fault: str, *, left_out: bool) -> str:
     """Of a scan whose registration to a template has warnings."""
-    return f"The scan {name} is doubtful{', and was left out of the average' * left_out}. {fault}"
+    consequence = ", and was left out of the average" if left_out else ""
+    return f"The scan {name} is doubtful{consequence}. {fault}"
 
 
 def plan_notes(plan: Plan, *, deformable: bool) -> list[str]:
@@ -193,8 +174,9 @@ def plan_notes(plan: Plan, *, deformable: bool) -> list[str]:
 def verdict(verification: Verification | None, warnings: Sequence[str]) -> str:
     """One line that starts with 'Doubtful', 'Verified', 'Partly verified' or 'Not checked'."""
     if warnings:
-        more = f" There {'is 1 more warning' if len(warnings) == 2 else f'are {len(warnings) - 1} more warnings'}."
-        return f"Doubtful: {warnings[0][0].lower()}{warnings[0][1:]}" + more * (len(warnings) > 1)
+        first, *others = warnings
+        more = {0: "", 1: " There is 1 more warning."}.get(len(others), f" There are {len(others)} more warnings.")
+        return f"Doubtful: {first[0].lower()}{first[1:]}{more}"
     if verification is None:
         return "Not checked: this result is from before results were verified."
     share = (

@@ -99,7 +99,7 @@ class Record:
             if stored["format_version"] <= FORMAT_VERSION:
                 record = cls.from_json(upgraded(manifest) if stored["format_version"] == 1 else stored)
                 # Version 1 left the warnings about its scores to the reports.
-                warnings = dict.fromkeys(record.warnings + findings.score_warnings(record.scores))
+                warnings = dict.fromkeys(record.warnings + record.scores.warnings)
                 return replace(record, warnings=list(warnings))
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{manifest.path} is damaged. Register the pair again.") from error

@@ -151,7 +151,7 @@ class Result:
         given = self.inputs
         # Without these there is nothing to score but folds, which only an initial transform can bring.
         worth_scoring = given.fixed_labels or given.fixed_landmarks or given.initial_transform
-        return self.image_warnings + (findings.score_warnings(self.scores) if worth_scoring else [])
+        return self.image_warnings + (self.scores.warnings if worth_scoring else [])
 
     @property
     def verdict(self) -> str:
@@ -245,7 +245,7 @@ class Result:
             raise InputError(f"Another run replaced the result in {folder} while it was being read. Load it again.")
         record = replace(record, notes=[*record.notes, *notes])
         attributes |= _shared_fields(record) | {"inputs": cast(Inputs, InputsOnDisk(record.input_paths))}
-        of_scores = findings.score_warnings(record.scores)
+        of_scores = record.scores.warnings
         attributes["image_warnings"] = [warning for warning in record.warnings if warning not in of_scores]
         result = cls(**{field.name: attributes[field.name] for field in fields(cls) if field.name in attributes})
         # This fills the cached properties, so that nothing that was saved is worked out again.

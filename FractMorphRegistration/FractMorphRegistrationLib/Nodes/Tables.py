@@ -16,6 +16,7 @@ from fractmorph.io.tables import write_table
 from . import Node
 
 REMARKS = "FractMorph.Remarks"
+_WARNINGS = "FractMorph.Warnings"
 
 
 def storable(text: str) -> str:
@@ -23,7 +24,13 @@ def storable(text: str) -> str:
     return text.translate(str.maketrans('"\t\r\n', "\N{RIGHT DOUBLE QUOTATION MARK}   "))
 
 
-def addTable(name: str, header: Sequence[str], rows: Sequence[Sequence[Any]], remarks: Sequence[str] = ()) -> Node:
+def addTable(
+    name: str,
+    header: Sequence[str],
+    rows: Sequence[Sequence[Any]],
+    remarks: Sequence[str] = (),
+    warnings: Sequence[str] = (),
+) -> Node:
     """A column holds text if any of its cells is text, and else numbers."""
     node = slicer.vtkMRMLTableNode()
     node.SetName(slicer.mrmlScene.GenerateUniqueName(name))
@@ -37,6 +44,7 @@ def addTable(name: str, header: Sequence[str], rows: Sequence[Sequence[Any]], re
     node.SetUseColumnTitleAsColumnHeader(True)
     node.SetLocked(True)
     node.SetAttribute(REMARKS, "\n".join(remarks))
+    node.SetAttribute(_WARNINGS, "\n".join(warnings))
     return slicer.mrmlScene.AddNode(node)
 
 
@@ -50,7 +58,7 @@ def addScoreTable(scores: Scores, name: str) -> Node:
         text = "Mean Dice {:.3f} → {:.3f}; mean HD95 {:.1f} → {:.1f} mm; Dice of all merged {:.3f} → {:.3f}."
         remarks.insert(0, text.format(*means, *scores.merged_dice))
     cells = [[*row.values(), scores.hd95] for row in rows]
-    return addTable(name, [*COLUMNS.values(), "HD95 definition"], cells, remarks)
+    return addTable(name, [*COLUMNS.values(), "HD95 definition"], cells, remarks, scores.warnings)
 
 
 def addLandmarkTable(scores: Scores, name: str) -> Node:
@@ -58,11 +66,16 @@ def addLandmarkTable(scores: Scores, name: str) -> Node:
     rows = []
     if errors := scores.landmarks:
         rows = [(*row, note) for row in zip(errors.labels, errors.before_mm, errors.after_mm, strict=True)]
-    return addTable(name, ("Landmark", "Error before (mm)", "Error after (mm)", "Note"), rows, scores.remarks())
+    header = ("Landmark", "Error before (mm)", "Error after (mm)", "Note")
+    return addTable(name, header, rows, scores.remarks(), scores.warnings)
 
 
 def remarksOf(node: Node) -> str:
     return node.GetAttribute(REMARKS) or ""
+
+
+def warningsOf(node: Node) -> list[str]:
+    return (node.GetAttribute(_WARNINGS) or "").splitlines()
 
 
 def columnsOf(node: Node) -> dict[str, list[Any]]:

@@ -12,7 +12,7 @@ from .. import Views
 from ..Job import Job
 from ..Nodes import Node
 from ..Nodes.Results import registrationRecord, related
-from ..Nodes.Tables import REMARKS, remarksOf, saveTable
+from ..Nodes.Tables import REMARKS, remarksOf, saveTable, warningsOf
 from .Labels import showLines
 from .ScoreTable import showTable
 from .Section import Section
@@ -37,7 +37,7 @@ class ResultSection(Section):
     def update(self) -> None:
         ui, transform, table = self.ui, self.form["transform"], self.form["table"]
         record = registrationRecord(transform)
-        self._updateVerdict(record)
+        self._updateVerdict(record, warningsOf(table) if table else [])
         self._updateViewButtons(transform, record)
         showTable(ui.tableWidget, table)
         tableRemarks = [remarksOf(table)] if table else []
@@ -47,13 +47,15 @@ class ResultSection(Section):
         self.enableWhenIdle(ui.carryToFixedButton, transform, self.form["carried"])
         self.enableWhenIdle(ui.carryToMovingButton, transform, self.form["carried"])
 
-    def _updateVerdict(self, record: Record | None) -> None:
+    def _updateVerdict(self, record: Record | None, tableWarnings: list[str]) -> None:
+        """The table has warnings of its own if the transform was scored later, or came from another program."""
         calm, doubts = [], []
         if record and record.warnings:
             # The verdict repeats the first warning.
             doubts = [record.verdict, *record.warnings[1:]]
-        elif record:
+        elif record and not tableWarnings:
             calm = [record.verdict]
+        doubts += [warning for warning in tableWarnings if not (record and warning in record.warnings)]
         showLines(self.ui.verdictLabel, calm)
         showLines(self.ui.warningsLabel, doubts)
 
