@@ -16,7 +16,16 @@ from fractmorph.cli import main
 from fractmorph.evaluation.strain import Wall
 from fractmorph.progress import SILENT
 from fractmorph.settings import TrackingSettings
-from fractmorph.spatial import DisplacementField, Grid, LabelMap, Segmentation, Transform, Volume, jacobian_determinant
+from fractmorph.spatial import (
+    DisplacementField,
+    Grid,
+    LabelMap,
+    Segment,
+    Segmentation,
+    Transform,
+    Volume,
+    jacobian_determinant,
+)
 from fractmorph.spatial.grid import affine_matrix
 from phantoms import phantom_grid
 
@@ -160,3 +169,16 @@ def test_the_model_labels_a_real_heart_finds_its_phases_and_says_so(data, tmp_pa
     assert [(row["segment"], row["frame"]) for row in segments] == [(str(n), "0") for n in range(1, 17)]
     assert all(float(row["circumferential"]) < -0.05 for row in segments[:6])
     assert (tmp_path / "bulls_eye.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("names", [["Myocardium"], ["LV_myo", "Blood pool"]])
+def test_a_wall_that_forms_no_ring_has_no_ejection_fraction_and_is_not_the_cavity(names):
+    grid = heart_grid()
+    values = heart_labels(grid, right=False).array * (grid.points() @ SEPTUM > 0)
+    segments = tuple(Segment(value, 0, name) for value, name in zip((WALL, CAVITY), names, strict=False))
+    labels = Segmentation((LabelMap(values, grid),), segments)
+    image = Volume(values.astype(np.float32), grid)
+    tracking = Tracking([Transform(), scaling(0.85)], image, labels, None, TrackingSettings(), [], [])
+    assert [segment.name for segment in tracking.ejection_fraction_pct] == names[1:]
+    assert tracking.cavity == (segments[1] if names[1:] else None)
+    assert not any(line.startswith(names[0]) for line in tracking.remarks())

@@ -15,7 +15,7 @@ from ..settings import TrackingSettings
 from ..spatial import Segment, Segmentation, Transform, Volume
 from .aha import SEGMENT_NAMES
 from .carrying import Carrier
-from .structures import find_cavity, septum_points
+from .structures import find_cavity, is_muscle, septum_points
 from .wall_strain import WallStrain
 
 _FARTHEST_MOTION_MM = 30.0
@@ -87,7 +87,7 @@ class MeasuredMotion:
     @property
     def ejection_fraction_pct(self) -> dict[Segment, float]:
         """The ejection fraction of every structure but the myocardium, from its largest and smallest volume."""
-        curves = {segment: ml for segment, ml in self.volumes_ml.items() if segment != self.myocardium and ml.any()}
+        curves = {s: ml for s, ml in self.volumes_ml.items() if ml.any() and not is_muscle(s, self.myocardium)}
         return {segment: float(100 * (1 - ml.min() / ml.max())) for segment, ml in curves.items()}
 
     @cached_property

@@ -16,6 +16,7 @@ from ..spatial.grid import apply_matrix
 # A ventricle's wall encloses far more than this share of its own volume; a cavity with a papillary hole, far less.
 _LEAST_ENCLOSED = 0.15
 _NAMES_RIGHT_VENTRICLE = re.compile(r"right.?vent|(?<![a-z])rv(?![a-z])", re.IGNORECASE)
+_NAMES_MYOCARDIUM = re.compile(r"myo[ck]|(?<![a-z])(myo|lvm|wall)(?![a-z])", re.IGNORECASE)
 # Contours that were drawn one by one may leave a gap between them.
 _TOUCHING_VOXELS = 2
 
@@ -39,11 +40,17 @@ def find_myocardium(labels: Segmentation | None, choice: str | None) -> Segment 
     return best
 
 
+def is_muscle(segment: Segment, myocardium: Segment | None) -> bool:
+    """Whether it is the myocardium, or is named as one. A wall that is open, as in a long-axis view, forms no ring."""
+    return segment == myocardium or bool(_NAMES_MYOCARDIUM.search(segment.title))
+
+
 def find_cavity(labels: Segmentation, myocardium: Segment | None) -> Segment | None:
-    """The segment that fills most of what the myocardium encloses. With no myocardium, the only one with voxels."""
+    """The segment that fills most of what the myocardium encloses. With no myocardium, the only one that could be."""
     others = [segment for segment in labels.segments if segment != myocardium and labels.mask(segment).any()]
     if myocardium is None:
-        return others[0] if len(others) == 1 else None
+        chambers = [segment for segment in others if not is_muscle(segment, None)]
+        return chambers[0] if len(chambers) == 1 else None
     enclosed = enclosed_by(labels.mask(myocardium), labels.grid)
     return next((s for s in others if 2 * np.count_nonzero(labels.mask(s) & enclosed) > enclosed.sum()), None)
 
