@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -51,12 +52,24 @@ def gpu_is_full(error: RuntimeError) -> bool:
 def on_device_or_cpu(choice: str, work: Callable[[torch.device, list[str]], T]) -> T:
     """Work on the chosen device, and again on the CPU if the GPU runs out of memory, with a note that says so."""
     _keep_freed_memory()
+    with _as_memory_error():
+        try:
+            return work(choose_device(choice), notes_on_device(choice))
+        except RuntimeError as error:
+            if not gpu_is_full(error):
+                raise
+        return work(torch.device("cpu"), ["The GPU ran out of memory, so the CPU was used."])
+
+
+@contextmanager
+def _as_memory_error() -> Iterator[None]:
+    """Where the computer's own memory runs out, torch raises a plain `RuntimeError`."""
     try:
-        return work(choose_device(choice), notes_on_device(choice))
+        yield
     except RuntimeError as error:
-        if not gpu_is_full(error):
-            raise
-    return work(torch.device("cpu"), ["The GPU ran out of memory, so the CPU was used."])
+        if "DefaultCPUAllocator" in str(error):
+            raise MemoryError(str(error)) from error
+        raise
 
 
 def _keep_freed_memory() -> None:

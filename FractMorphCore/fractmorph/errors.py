@@ -1,5 +1,8 @@
 """The errors that FractMorph raises on purpose. Their messages are meant to be shown to users as they are."""
 
+NOT_ENOUGH_MEMORY = "There is not enough memory. Close other programs, or crop the images."
+"""What users are told of a `MemoryError`."""
+
 
 class FractMorphError(Exception):
     """The base of every error that FractMorph raises on purpose. Its message can be shown to a user as it is."""

@@ -187,6 +187,23 @@ def test_a_fault_is_one_line_with_exit_code_1(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("module", ["nibabel", "SimpleITK"])
+def test_ctrl_c_while_the_program_starts_is_one_line_with_exit_code_130(tmp_path, module):
+    program = f"""
+import signal, sys
+from fractmorph.cli.process import run_and_exit
+def interrupt(event, details):
+    if event == "import" and details[0].startswith("{module}"):
+        signal.raise_signal(signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(interrupt)
+run_and_exit()
+"""
+    command = [sys.executable, "-c", program, "register", "a.nii", "b.nii", "-o", "out"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "fractmorph: Stopped.\n")
+
+
 def test_the_program_reads_dicom_and_nifti_and_delivers_all_its_output_to_a_pipe(study, monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     flags = ["--reference", study / "fixed", "-o", study / "carried.nrrd"]

@@ -31,3 +31,8 @@ def test_auto_passes_over_a_card_without_kernels(monkeypatch):
 def test_a_card_that_works_or_is_only_full_is_chosen(monkeypatch, fault):
     pretend_gpu(monkeypatch, fault)
     assert on_device_or_cpu("auto", lambda device, notes: (device.type, notes)) == ("cuda", [])
+
+
+def test_a_tensor_that_does_not_fit_in_memory_is_a_memory_error():
+    with pytest.raises(MemoryError):
+        on_device_or_cpu("cpu", lambda device, notes: torch.empty(2**60, dtype=torch.uint8))

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ..errors import FractMorphError, InputError
+from ..errors import NOT_ENOUGH_MEMORY, FractMorphError, InputError
 from ..safe_writing import remove_abandoned_scratch
 from ..threads import core_count
 from .job import Job, warm_up
@@ -55,13 +55,15 @@ class Workers:
                 suspects.append(job)
             else:
                 yield job, future.result()
-        # Other jobs may have taken the memory, so only a job that dies alone is to blame.
+        # Other jobs may have taken the memory, so only a job that fails alone is to blame.
         for suspect in suspects:
             for job, future in self._calls(work, [suspect], poll):
                 if isinstance(future.exception(), self.death):
                     remove_abandoned_scratch(job.folder)
                     fault = "This case killed its worker, also when run alone. Check its files, or use more memory."
                     yield job, job.outcome(error=fault)
+                elif isinstance(future.exception(), MemoryError):
+                    yield job, job.outcome(error=NOT_ENOUGH_MEMORY)
                 elif error := future.exception():
                     yield job, job.outcome(error=f"A worker could not run this case ({error}). Check its installation.")
                 else:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..cohort import Outcome
-from ..errors import FractMorphError
+from ..errors import NOT_ENOUGH_MEMORY, FractMorphError
 from ..io import Case
 from ..models import find_model
 from ..progress import SILENT
@@ -55,9 +55,11 @@ def warm_up(settings: Settings) -> None:
 
 
 def run_job(job: Job) -> Outcome:
-    """Whatever goes wrong becomes the outcome's error."""
+    """Whatever goes wrong becomes the outcome's error, but for a lack of memory, which another job may have caused."""
     try:
         return in_turn(_register_and_save, job)
+    except MemoryError:
+        raise
     except Exception as error:
         return job.outcome(error=fault_of(error))
 
@@ -67,7 +69,7 @@ def fault_of(error: Exception) -> str:
     if isinstance(error, FractMorphError | OSError):
         return str(error)
     if isinstance(error, MemoryError):
-        return "There is not enough memory. Close other programs, or crop the images."
+        return NOT_ENOUGH_MEMORY
     return f"Unexpected {type(error).__name__}: {error}"
 
 

@@ -19,7 +19,9 @@ from typing import IO, Any
 
 from ..threads import core_count
 
-_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+# Ctrl-C reaches every process in the terminal. Only the parent should answer it, by stopping its children.
+_IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
+_START = f"{_IGNORE_CTRL_C}; import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
 
 
@@ -91,7 +93,7 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     waiting: queue.SimpleQueue[Callable[[], Any]] = queue.SimpleQueue()
     threading.Thread(target=_answer_each, args=(waiting, answers), daemon=True).start()
-    with suppress(EOFError, KeyboardInterrupt):
+    with suppress(EOFError):
         while True:
             waiting.put(pickle.load(calls))
     os._exit(0)

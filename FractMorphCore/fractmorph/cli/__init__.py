@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from io import TextIOWrapper
 
-from ..errors import FractMorphError
+from ..errors import NOT_ENOUGH_MEMORY, FractMorphError
 from .parser import build_parser
 
 
@@ -17,19 +17,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return run_command(build_parser().parse_args(arguments))
 
 
-def run_command(parsed: argparse.Namespace) -> int:
+def run_command(parsed: argparse.Namespace, prepare: Callable[[], None] = lambda: None) -> int:
+    """`prepare` is called first, and may be interrupted just as the command may."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             # Redirected on Windows, a stream has a code page that lacks most of the world's file names.
             stream.reconfigure(errors="backslashreplace")
     options = dict(vars(parsed))
-    command = importlib.import_module("." + options.pop("command").replace("-", "_"), __name__)
+    module_name = options.pop("command").replace("-", "_")
     try:
-        return command.run(**options) or 0
+        prepare()
+        return importlib.import_module(f".{module_name}", __name__).run(**options) or 0
     except (FractMorphError, OSError) as error:
         print(f"fractmorph: {error}", file=sys.stderr)
     except MemoryError:
-        print("fractmorph: There is not enough memory. Close other programs, or crop the images.", file=sys.stderr)
+        print(f"fractmorph: {NOT_ENOUGH_MEMORY}", file=sys.stderr)
     except KeyboardInterrupt:
         print("fractmorph: Stopped.", file=sys.stderr)
         return 130

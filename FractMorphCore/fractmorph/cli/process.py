@@ -24,9 +24,8 @@ def run_and_exit() -> NoReturn:
     code = 1
     # Taking those objects apart would take 0.6 s. Handlers that libraries register later still run, before this one.
     atexit.register(lambda: _exit_at_once(code))
-    if options.command != "models":
-        _import_nibabel_alone()
-    code = run_command(options)
+    reads_images = options.command != "models"
+    code = run_command(options, _import_nibabel_alone) if reads_images else run_command(options)
     sys.exit(code)
 
 
