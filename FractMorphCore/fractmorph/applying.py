@@ -82,9 +82,9 @@ def apply(
     layers: tuple[Any, ...] = (content,) if isinstance(content, Volume) else content.layers
     mapping.check_acts_on(content.grid, layers[0].name)
     # Images are pulled, so they travel against the direction of the mapping.
-    pull = mapping if to == "fixed" else mapping.inverse()
+    output_to_source = mapping if to == "fixed" else mapping.inverse()
     background = 0 if isinstance(content, Segmentation) else outside
-    layers = _warped(pull, layers, grid, background, interpolation == "cubic", reference_notes)
+    layers = _warped(output_to_source, layers, grid, background, interpolation == "cubic", reference_notes)
     if isinstance(content, Segmentation):
         return _with_losses_noted(replace(content, layers=layers), content)
     return layers[0] if isinstance(content, Volume) else replace(content, layers=layers)
@@ -103,7 +103,12 @@ def _with_losses_noted(carried: Segmentation, source: Segmentation) -> Segmentat
 
 
 def _warped(
-    pull: Transform, layers: tuple[ImageT, ...], grid: Grid | None, outside: float, cubic: bool, notes: list[str]
+    output_to_source: Transform,
+    layers: tuple[ImageT, ...],
+    grid: Grid | None,
+    outside: float,
+    cubic: bool,
+    notes: list[str],
 ) -> tuple[ImageT, ...]:
     """The layers of one source, with notes on the first."""
     first = layers[0]
@@ -114,18 +119,18 @@ def _warped(
         notes.append(f"Labels cannot be blended, so {first.name} was interpolated by nearest neighbour.")
     content = _content_of(layers, outside)
     if grid is None:
-        grid = grid_that_holds(pull, first.grid, content, first.name)
+        grid = grid_that_holds(output_to_source, first.grid, content, first.name)
         if grid is not first.grid:
             size = " × ".join(map(str, grid.shape[::-1][: grid.dimension]))
             notes.append(f"To keep all of {first.name}, its grid was moved, and now has {size} voxels.")
-    pull.check_acts_on(grid, "the reference image")
+    output_to_source.check_acts_on(grid, "the reference image")
     check_size((*grid.shape[::-1], len(layers)), f"{first.name} after the transform")
-    if len(layers) > 1 and pull.matrix is None:
+    if len(layers) > 1 and output_to_source.matrix is None:
         # One field on the output's grid spares evaluating every step again for each layer.
-        pull = Transform((pull.flattened(grid),))
-    warped = [pull.warp(layer, grid, outside=outside, cubic=cubic) for layer in layers]
+        output_to_source = Transform((output_to_source.flattened(grid),))
+    warped = [output_to_source.warp(layer, grid, outside=outside, cubic=cubic) for layer in layers]
     if content.any() and not _content_of(warped, outside).any():
-        _check_overlap(pull, first, grid)
+        _check_overlap(output_to_source, first, grid)
         notes.append(f"Only the background of {first.name} lands on the reference image, so the result is empty.")
     return (replace(warped[0], notes=tuple(dict.fromkeys(notes))), *warped[1:])
 
@@ -138,8 +143,8 @@ def _content_of(layers: Sequence[Image], background: float) -> np.ndarray:
     return content
 
 
-def _check_overlap(pull: Transform, source: Image, grid: Grid) -> None:
-    if not pull.warp(LabelMap(np.ones(source.grid.shape, np.uint8), source.grid), grid).array.any():
+def _check_overlap(output_to_source: Transform, source: Image, grid: Grid) -> None:
+    if not output_to_source.warp(LabelMap(np.ones(source.grid.shape, np.uint8), source.grid), grid).array.any():
         raise InputError(
             f"Nothing of {source.name} lands on the reference image. Check that --to names the reference's side, "
             "and that the transform belongs to these images."

@@ -15,7 +15,7 @@ from fractmorph.files import sha256_of
 from fractmorph.manifest import Manifest
 from fractmorph.output_folders import OutputFolder, any_of
 from fractmorph.registration.record import RECORD
-from fractmorph.registration.result import SCENE_MANIFEST
+from fractmorph.registration.result_files import SCENE_MANIFEST
 
 from . import Views
 from .Job import Job

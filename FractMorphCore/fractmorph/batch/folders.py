@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..io.batch_tables import SEGMENTS, SUMMARY
 from ..output_folders import OutputFolder
-from ..registration.result import REPORT, result_folder
+from ..registration.result_files import REPORT, result_folder
 
 BATCH_MARK = ".fractmorph"
 """An empty file in the folders that a batch has filled, so that it can redo one whose result.json is lost."""

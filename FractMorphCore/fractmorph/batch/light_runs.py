@@ -12,12 +12,12 @@ from .dispatch import Workers, workers
 from .job import warm_up
 from .light_job import LightJob, LightOutcome, run_on_worker
 
-Runner = Callable[[Sequence[LightJob], Progress], list[LightOutcome]]
+RunJobs = Callable[[Sequence[LightJob], Progress], list[LightOutcome]]
 """Gives the outcomes in the order of the jobs."""
 
 
 @contextmanager
-def runner(scheduler: Any) -> Iterator[Runner]:
+def runner(scheduler: Any) -> Iterator[RunJobs]:
     """A task that joins the results needs torch itself, so without a scheduler a child process would only cost time."""
     if scheduler is None:
         yield partial(_run, None)

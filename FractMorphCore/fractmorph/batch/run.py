@@ -21,7 +21,7 @@ from ..io.cases import BadRow, Case, atlas_cases, read_case_rows
 from ..models import find_model, shipped_models
 from ..progress import CancelCallback, Progress, ProgressCallback
 from ..registration.record import read_record
-from ..registration.result import REPORT
+from ..registration.result_files import REPORT
 from ..safe_writing import remove_abandoned_scratch
 from ..settings import Settings
 from ..signatures import takes_settings

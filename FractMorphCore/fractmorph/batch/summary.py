@@ -11,7 +11,7 @@ from ..evaluation.scores import COLUMNS
 from ..io.batch_tables import SEGMENTS, SUMMARY
 from ..io.tables import write_table
 from ..output_folders import OutputFolder, any_of
-from ..registration.result import REPORT
+from ..registration.result_files import REPORT
 from ..report import COHORT_REPORT_START, write_cohort_report
 
 _SUMMARY_COLUMNS = (

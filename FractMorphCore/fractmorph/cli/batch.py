@@ -9,7 +9,7 @@ from typing import Any
 from ..batch import Cohort, register_batch
 from ..cohort import most_doubtful_first
 from ..io.batch_tables import SUMMARY
-from ..registration.result import REPORT
+from ..registration.result_files import REPORT
 from . import terminal
 
 _MOST_LINES = 10

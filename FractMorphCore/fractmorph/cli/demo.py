@@ -11,7 +11,7 @@ from .. import io
 from ..output_folders import OutputFolder, any_of
 from ..phantom import heart_phantom
 from ..registration.pipeline import register
-from ..registration.result import result_folder
+from ..registration.result_files import result_folder
 from ..report import write_pair_report
 from ..spatial import Image
 from . import terminal

@@ -8,7 +8,7 @@ from typing import Any
 from ..progress import Progress
 from ..registration.inputs import Inputs
 from ..registration.record import Record
-from ..registration.result import REPORT, result_folder
+from ..registration.result_files import REPORT, result_folder
 from ..settings import OPTIONAL_INPUTS, Settings
 from . import terminal
 from .parser import chain_of

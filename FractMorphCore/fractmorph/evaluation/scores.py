@@ -177,7 +177,9 @@ class Scores:
             numbers["landmark_median_after_mm"] = float(np.median(self.landmarks.after_mm))
             numbers["landmarks_independent"] = not self.landmarks_steered
         if self.jacobian:
-            numbers |= {key if key == "folds_pct" else f"jacobian_{key}": v for key, v in asdict(self.jacobian).items()}
+            jacobian = asdict(self.jacobian)
+            numbers["folds_pct"] = jacobian.pop("folds_pct")
+            numbers |= {f"jacobian_{key}": value for key, value in jacobian.items()}
         return {key: value for key, value in numbers.items() if not _is_nan(value)}
 
     def write_metrics(self, path: PathLike) -> None:

@@ -13,7 +13,7 @@ from ..files import PathLike
 from ..io.tables import write_table
 from ..json_form import to_json
 from ..output_folders import OutputFolder, any_of
-from ..registration.result import REPORT
+from ..registration.result_files import REPORT
 from ..settings import SegmentSettings
 from ..spatial import Segmentation, Volume
 from .reports import write_labelling_report

@@ -16,7 +16,7 @@ from ..json_form import to_json
 from ..manifest import Manifest
 from ..output_folders import OutputFolder, any_of
 from ..registration import findings
-from ..registration.result import REPORT
+from ..registration.result_files import REPORT
 from ..spatial import Transform, Volume
 from .averaging import Average
 from .members import Member

@@ -14,7 +14,7 @@ from .. import io
 from ..batch.fingerprint import fingerprint_of, image_digest
 from ..batch.folders import folder_name
 from ..batch.light_job import TRANSFORM, LightJob, LightOutcome
-from ..batch.light_runs import Runner, runner
+from ..batch.light_runs import RunJobs, runner
 from ..batch.run import portable
 from ..errors import InputError
 from ..files import PathLike
@@ -113,7 +113,7 @@ def _survey(member: Member) -> _Survey:
 class _Build:
     """The template as it stands. It starts as the scan of median size, whose own shape the first round takes out."""
 
-    def __init__(self, surveys: list[_Survey], folder: TemplateFolder, stamp: str, run: Runner) -> None:
+    def __init__(self, surveys: list[_Survey], folder: TemplateFolder, stamp: str, run: RunJobs) -> None:
         self._members = [scan.member for scan in surveys]
         self._folder, self._stamp, self._run = folder, stamp, run
         typical = sorted(surveys, key=lambda scan: scan.size_mm3)[len(surveys) // 2]

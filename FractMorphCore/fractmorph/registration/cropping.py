@@ -22,11 +22,8 @@ def cropped(scan: Scan) -> Scan:
     if not len(spans[0]):
         return scan
     first, last = (np.array([int(span[end]) for span in spans]) for end in (0, -1))
-    margin = (
-        np.ceil(_MARGIN * ((last - first) * grid.spacing_mm).max() / grid.spacing_mm)
-        .astype(int)
-        .clip(_LEAST_MARGIN_VOXELS)
-    )
+    length_mm = ((last - first) * grid.spacing_mm).max()
+    margin = np.ceil(_MARGIN * length_mm / grid.spacing_mm).astype(int).clip(_LEAST_MARGIN_VOXELS)
     return scan.region(np.maximum(first - margin, 0), np.minimum(last + 1 + margin, grid.shape))
 
 

@@ -28,14 +28,14 @@ class Deforming:
     judge: EdgePair
     log: Log
 
-    def without_model(self, edges: tuple[Scan, Scan]) -> Raster | None:
-        """`edges` are the equalised fixed and moving scans. Returns None if there is no deformation."""
+    def without_model(self, equalised_scans: tuple[Scan, Scan]) -> Raster | None:
+        """The search and the refinement, as far as the plan asks for each. None if there is no deformation."""
         if self.plan.refinement is None:
             return None
         start, linear = None, self.problem.linear
         if search := self.plan.search:
             with self.log.stage("search", "Searching for motion", 0.4, 0.5) as progress:
-                pair = EdgePair(*edges, linear, search.voxels, blur_voxels=0)
+                pair = EdgePair(*equalised_scans, linear, search.voxels, blur_voxels=0)
                 start = discrete_search(pair.overlay(linear), search.reach_voxels, progress)
         return self._checked(self._refined(self.plan.refinement, start))
 

@@ -76,7 +76,8 @@ def register(
         InputError: An input or a setting cannot be used. The message names it, and says what to do.
     """
     optional = {name: keywords.pop(name) for name in OPTIONAL_INPUTS if name in keywords}
-    settings, whole, started = Settings.of(keywords), Progress(progress, cancel), time.perf_counter()
+    settings, whole = Settings.of(keywords), Progress(progress, cancel)
+    started = time.perf_counter()
     whole.part(0, 0, "Reading").report(0)
     inputs = Inputs.read(fixed, moving, spacing_mm, **optional)
     seconds = {"read": time.perf_counter() - started}
@@ -85,6 +86,7 @@ def register(
 
 
 def register_inputs(inputs: Inputs, settings: Settings, progress: Progress) -> Result:
+    """`register` for inputs that have been read. The command and batches start here."""
     inputs.check_against(settings)
     return on_device_or_cpu(
         settings.device, lambda device, notes: _Run(inputs, settings, device, Log(progress, notes)).result()
@@ -97,10 +99,11 @@ class AlignedPair:
 
     scans: _Pair
     """Less any filling that proved not to be anatomy."""
-    edges: _Pair
-    """Those scans, equalised."""
+    equalised_scans: _Pair
+    """The same with their histograms evened out, for comparing the directions of their edges."""
     alignment: Alignment
     judge: EdgePair
+    """Those at the one resolution at which every transform of this pair is assessed and verified."""
     assessment: Assessment
     plan: Plan
 
@@ -120,19 +123,23 @@ def align_and_plan(
     """
     start = np.eye(4) if start is None else start
     with log.stage("align", "Aligning", 0.05, 0.15) as progress:
-        edges = equalised(scans[0]), equalised(scans[1])
-        alignment = align(*edges, rough, anchors, progress) if settings.align else Alignment(start, start, start)
+        equalised_scans = equalised(scans[0]), equalised(scans[1])
+        alignment = Alignment(start, start, start)
+        if settings.align:
+            alignment = align(*equalised_scans, rough, anchors, progress)
         if any(alignment.cut_off):
-            fixed, moving = (without_filling(s) if cut else s for s, cut in zip(scans, alignment.cut_off, strict=True))
-            scans, edges = (fixed, moving), (equalised(fixed), equalised(moving))
-            alignment = align(*edges, alignment.rigid, anchors)
+            # The edge of a scan's field of view proved not to be anatomy, so the alignment is repeated without it.
+            sides = zip(scans, alignment.cut_off, strict=True)
+            fixed, moving = (without_filling(scan) if is_cut_off else scan for scan, is_cut_off in sides)
+            scans, equalised_scans = (fixed, moving), (equalised(fixed), equalised(moving))
+            alignment = align(*equalised_scans, alignment.rigid, anchors)
         alignment = replace(alignment, start=start)
 
     with log.stage("assess", "Assessing", 0.15, 0.2):
-        judge = judge_of(*edges, alignment.rigid)
+        judge = judge_of(*equalised_scans, alignment.rigid)
         assessment = assess(judge, alignment)
         plan = make_plan(assessment, settings, scans[0].grid, scans[1].grid)
-    return AlignedPair(scans, edges, alignment, judge, assessment, plan)
+    return AlignedPair(scans, equalised_scans, alignment, judge, assessment, plan)
 
 
 @dataclass(frozen=True)
@@ -150,7 +157,7 @@ class _Prepared:
 
 
 @dataclass(frozen=True)
-class _Found:
+class _Solution:
     """What was done: the plan, its fixed-to-moving matrix, and the displacement field that precedes that matrix."""
 
     plan: Plan
@@ -162,6 +169,8 @@ class _Found:
 
 @dataclass
 class _Run:
+    """One registration on one device. `result` takes it through the stages in order."""
+
     inputs: Inputs
     settings: Settings
     device: torch.device
@@ -179,15 +188,15 @@ class _Run:
             rough=prepared.rough,
             anchors=prepared.steering.anchors,
         )
-        found = self._deform(prepared, aligned)
+        solution = self._deform(prepared, aligned)
         with self.log.stage("verify", "Verifying", 0.9, 1) as progress:
-            spline, found = self._as_spline(found, aligned, progress.part(0, 0.5))
-            transform = self._transform(found.linear, spline)
-            verification, verified = self._verify(prepared, aligned, found, transform)
+            spline, solution = self._as_spline(solution, aligned, progress.part(0, 0.5))
+            transform = self._transform(solution.linear, spline)
+            verification, verified = self._verify(prepared, aligned, solution, transform)
             similarity = Similarity(*aligned.scans)
-            before, after = similarity(aligned.alignment.start), similarity(found.linear, found.motion)
+            before, after = similarity(aligned.alignment.start), similarity(solution.linear, solution.motion)
             progress.report(1)
-        refinement = found.plan.refinement if "refine" in self.log.seconds else None
+        refinement = solution.plan.refinement if "refine" in self.log.seconds else None
         could_search = self.settings.align and not (initial or prepared.steering.anchors)
         ignored = ignored_settings(self.settings, searched=could_search, refined=refinement is not None)
         return Result(
@@ -197,11 +206,11 @@ class _Run:
             measure=refinement.measure if refinement else "ngf",
             device=self.device.type,
             similarity=(before, after),
-            notes=self.log.notes + self._notes(aligned, found, refinement, ignored),
+            notes=self.log.notes + self._notes(aligned, solution, refinement, ignored),
             image_warnings=self.log.warnings,
             seconds=self.log.seconds,
             assessment=aligned.assessment,
-            plan=replace(found.plan, ignored_settings=ignored),
+            plan=replace(solution.plan, ignored_settings=ignored),
             verification=verification,
             verified=verified,
         )
@@ -221,45 +230,52 @@ class _Run:
         whole = (whole_fixed, whole_moving) if model else (fixed, moving)
         return _Prepared(inputs, (fixed, moving), whole, model, steering, rough)
 
-    def _deform(self, prepared: _Prepared, aligned: AlignedPair) -> _Found:
+    def _deform(self, prepared: _Prepared, aligned: AlignedPair) -> _Solution:
         """Predict, search and refine, as far as the plan asks for each."""
-        (fixed, moving), plan, model = aligned.scans, aligned.plan, prepared.model
+        fixed, moving = aligned.scans
+        plan, model = aligned.plan, prepared.model
         predicted = self._prediction(model, prepared.whole, aligned.alignment.of(plan.linear)) if model else None
         if model and predicted is None:
             plan = make_plan(aligned.assessment, replace(self.settings, model=None), fixed.grid, moving.grid)
         linear = aligned.alignment.of(plan.linear)
         deforming = Deforming(Problem(fixed, moving, linear, prepared.steering), plan, aligned.judge, self.log)
         if model and predicted:
-            return _Found(plan, linear, deforming.with_model(model.card, predicted, prepared.whole[0].grid), model.card)
-        return _Found(plan, linear, deforming.without_model(aligned.edges), None)
+            motion = deforming.with_model(model.card, predicted, prepared.whole[0].grid)
+            return _Solution(plan, linear, motion, model.card)
+        return _Solution(plan, linear, deforming.without_model(aligned.equalised_scans), None)
 
-    def _as_spline(self, found: _Found, aligned: AlignedPair, progress: Progress) -> tuple[Spline | None, _Found]:
-        """The motion as it is saved, without folds; and what was found, with the changes that this took."""
-        if found.motion is None:
-            return None, found
-        fitted = fit_spline(found.motion, aligned.scans[0].grid, progress)
+    def _as_spline(
+        self, solution: _Solution, aligned: AlignedPair, progress: Progress
+    ) -> tuple[Spline | None, _Solution]:
+        """The motion as it is saved, without folds; and the solution, with the changes that this took."""
+        if solution.motion is None:
+            return None, solution
+        fitted = fit_spline(solution.motion, aligned.scans[0].grid, progress)
         self.log.warnings += findings.shrinking_warnings(fitted.shrinkage)
-        return fitted.spline, replace(found, motion=fitted.field)
+        return fitted.spline, replace(solution, motion=fitted.field)
 
     def _verify(
-        self, prepared: _Prepared, aligned: AlignedPair, found: _Found, transform: Transform
+        self, prepared: _Prepared, aligned: AlignedPair, solution: _Solution, transform: Transform
     ) -> tuple[Verification, LabelMap]:
-        verification, verified = verify(aligned.judge.overlay(found.linear, found.motion))
+        verification, verified = verify(aligned.judge.overlay(solution.linear, solution.motion))
         # Within masks the scans may rightly agree on another pose than they do as a whole.
         if prepared.rough is not None and not (prepared.inputs.fixed_mask or prepared.inputs.moving_mask):
-            verification = with_rival(verification, aligned.judge, found.linear, aligned.edges)
-        self.log.warnings += findings.image_warnings(verification, found.linear, _kind(transform, found))
+            verification = with_rival(verification, aligned.judge, solution.linear, aligned.equalised_scans)
+        kind = _kind_of_transform(transform, solution)
+        self.log.warnings += findings.image_warnings(verification, solution.linear, kind)
         return verification, verified
 
     def _notes(
-        self, aligned: AlignedPair, found: _Found, refinement: Refinement | None, ignored: tuple[str, ...]
+        self, aligned: AlignedPair, solution: _Solution, refinement: Refinement | None, ignored: tuple[str, ...]
     ) -> list[str]:
         """On what the plan left out."""
-        settings, (fixed, moving), notes = self.settings, aligned.scans, []
+        fixed, moving = aligned.scans
+        settings, notes = self.settings, []
         if refinement and (voxel_mm := limited_spacing(fixed.grid, moving.grid, settings.preset)):
             notes.append(findings.large_images_note(max(voxel_mm, refinement.levels[0].voxel_mm)))
-        wants_refinement = settings.transform == "deformable" and settings.refine and not found.model
-        return notes + findings.plan_notes(replace(found.plan, ignored_settings=ignored), deformable=wants_refinement)
+        wants_refinement = settings.transform == "deformable" and settings.refine and not solution.model
+        plan = replace(solution.plan, ignored_settings=ignored)
+        return notes + findings.plan_notes(plan, deformable=wants_refinement)
 
     def _steering(self, inputs: Inputs, fixed: Scan, moving: Scan) -> Steering:
         """The only way by which labels or landmarks reach the stages."""
@@ -301,10 +317,10 @@ class _Run:
         return transform.then(initial) if initial else transform
 
 
-def _kind(transform: Transform, found: _Found) -> str:
+def _kind_of_transform(transform: Transform, solution: _Solution) -> str:
     """How much agreement the transform could have made up; see `findings.image_warnings`."""
-    plan = found.plan
-    if found.model and found.model.refinement == "around-labels":
+    plan = solution.plan
+    if solution.model and solution.model.refinement == "around-labels":
         return "learnt"
     if transform.matrix is not None:
         return "linear"

@@ -1,23 +1,23 @@
-"""What a registration returns, and the folder that it is saved as."""
+"""What a registration returns. `result_files` lists the files that it is saved as."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
-from .. import io, notebook
+from .. import notebook
 from ..errors import InputError
 from ..evaluation import Scores, evaluate
 from ..files import PathLike
-from ..manifest import Manifest, State
-from ..output_folders import OutputFolder, any_of
+from ..manifest import Manifest
+from ..output_folders import OutputFolder
 from ..progress import SILENT, Progress
 from ..settings import Settings
 from ..spatial import LabelMap, Segmentation, Transform, Volume
@@ -28,52 +28,7 @@ from .evidence import Assessment, Verification
 from .inputs import Inputs, InputsOnDisk
 from .plan import Plan
 from .record import RECORD, Record
-
-REPORT = "report.html"
-SCENE_MANIFEST = ".fractmorph_scene.json"
-"""Lists the Slicer scene that was made from a result, and names the result that it shows."""
-_TRANSFORM, _METRICS, _LANDMARKS = "transform.h5", "metrics.csv", "landmarks.csv"
-
-
-@dataclass(frozen=True)
-class _Output:
-    """A file that holds an attribute of a result. There is no file if the attribute is None, or is not `wanted`."""
-
-    attribute: str
-    write: Callable[[Any, Path], None]
-    read: Callable[[Path], Any]
-    wanted: Callable[[Any], bool] = lambda value: True
-
-
-def _write_label_map(labels: Segmentation, path: Path) -> None:
-    io.write_image(labels.flattened(), path)
-
-
-def _read_label_map(path: Path) -> LabelMap:
-    return io.read_segmentation(path).flattened()
-
-
-def _needs_more_than_a_label_map(labels: Segmentation) -> bool:
-    return len(labels.layers) > 1 or any(segment.name for segment in labels.segments)
-
-
-_OUTPUTS = {
-    _TRANSFORM: _Output("fixed_to_moving", io.write_transform, io.read_transform),
-    "inverse.h5": _Output("moving_to_fixed", io.write_transform, io.read_transform),
-    "warped.nii.gz": _Output("warped", io.write_image, io.read_volume),
-    "verified.nii.gz": _Output("verified", io.write_image, _read_label_map),
-    "warped_labels.nii.gz": _Output("warped_labels", _write_label_map, io.read_segmentation),
-    "warped_labels.seg.nrrd": _Output(
-        "warped_labels", io.write_segmentation, io.read_segmentation, _needs_more_than_a_label_map
-    ),
-}
-"""Saving and loading both follow this list. Where two files hold one attribute, the later one is loaded."""
-
-
-def result_folder(path: Path, inputs: Collection[Path] = ()) -> OutputFolder:
-    return OutputFolder(
-        path, RECORD, any_of(*_OUTPUTS, _METRICS, _LANDMARKS, REPORT), inputs, dependents=(SCENE_MANIFEST,)
-    )
+from .result_files import REPORT, TRANSFORM, file_writers, read_outputs, result_folder
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,10 +60,8 @@ class Result:
 
     def __post_init__(self) -> None:
         # A loaded result has its transform as it was saved, and must not need its images for that.
-        if (
-            isinstance(self.inputs, Inputs)
-            and self.inputs.fixed.grid.dimension == self.inputs.moving.grid.dimension == 2
-        ):
+        is_loaded = not isinstance(self.inputs, Inputs)
+        if not is_loaded and self.inputs.fixed.grid.dimension == self.inputs.moving.grid.dimension == 2:
             object.__setattr__(self, "fixed_to_moving", self.fixed_to_moving.in_plane())
 
     @cached_property
@@ -204,7 +157,7 @@ class Result:
         def write(draft: Path) -> dict[str, Any]:
             # Compressing a file takes one core, so that goes on while the next output is worked out.
             with in_background() as start:
-                for name, write_file in self._files(progress.part(0, 0.8)):
+                for name, write_file in file_writers(self, progress.part(0, 0.8)):
                     start(write_file, draft / name)
                 if write_report:
                     write_report(self, draft / REPORT)
@@ -213,19 +166,6 @@ class Result:
             return replace(self.record, seconds=seconds, fingerprint=fingerprint).to_json()
 
         return folder.save(write)
-
-    def _files(self, progress: Progress) -> Iterator[tuple[str, Callable[[Path], None]]]:
-        """The name of each file of this result and what writes it, as soon as its content has been worked out."""
-        for done, (name, output) in enumerate(_OUTPUTS.items()):
-            progress.report(done / len(_OUTPUTS))
-            value = getattr(self, output.attribute)
-            if value is not None and output.wanted(value):
-                yield name, partial(output.write, value)
-        scores = self.scores
-        if scores.segments or scores.unpaired or "fixed_labels" in self.inputs.paths:
-            yield _METRICS, scores.write_metrics
-        if scores.landmarks:
-            yield _LANDMARKS, scores.write_landmark_errors
 
     @classmethod
     def load(cls, folder: PathLike) -> Result:
@@ -238,15 +178,14 @@ class Result:
         folder = Path(folder)
         manifest = Manifest.read(folder / RECORD)
         if manifest is None:
-            raise InputError(f"{folder} holds no result. Give the folder with {RECORD} and {_TRANSFORM} in it.")
+            raise InputError(f"{folder} holds no result. Give the folder with {RECORD} and {TRANSFORM} in it.")
         record = Record.of(manifest)
-        attributes, notes = _read_outputs(manifest)
+        attributes, notes = read_outputs(manifest)
         if Manifest.read(manifest.path) != manifest:
             raise InputError(f"Another run replaced the result in {folder} while it was being read. Load it again.")
         record = replace(record, notes=[*record.notes, *notes])
         attributes |= _shared_fields(record) | {"inputs": cast(Inputs, InputsOnDisk(record.input_paths))}
-        of_scores = record.scores.warnings
-        attributes["image_warnings"] = [warning for warning in record.warnings if warning not in of_scores]
+        attributes["image_warnings"] = [warning for warning in record.warnings if warning not in record.scores.warnings]
         result = cls(**{field.name: attributes[field.name] for field in fields(cls) if field.name in attributes})
         # This fills the cached properties, so that nothing that was saved is worked out again.
         vars(result).update(attributes, scores=record.scores, warnings=record.warnings, record=record)
@@ -257,24 +196,3 @@ def _shared_fields(source: Result | Record) -> dict[str, Any]:
     """The values of the fields that a result and its record both have."""
     names = {field.name for field in fields(Result)} & {field.name for field in fields(Record)}
     return {name: getattr(source, name) for name in names}
-
-
-def _read_outputs(manifest: Manifest) -> tuple[dict[str, Any], list[str]]:
-    """The attributes that the files hold, and a note on each file that has been edited.
-
-    An attribute that had no file is None. One whose file has been removed is left out.
-    """
-    attributes: dict[str, Any] = dict.fromkeys(output.attribute for output in _OUTPUTS.values())
-    notes = []
-    for name, output in _OUTPUTS.items():
-        path = manifest.path.with_name(name)
-        state = manifest.state_of(path)
-        if name == _TRANSFORM and state in (State.CHANGED, State.FOREIGN):
-            raise InputError(f"{path} is missing, or is not the transform that {RECORD} describes. Register again.")
-        if state is not State.FOREIGN:
-            attributes[output.attribute] = output.read(path)
-        elif name in manifest.files and attributes.get(output.attribute) is None:
-            attributes.pop(output.attribute, None)
-        if state is State.CHANGED:
-            notes.append(f"{name} has been changed since it was saved. The scores are those from before that.")
-    return attributes, notes

@@ -105,11 +105,11 @@ def prepare(volume: Volume, device: torch.device | str = "cpu", most_voxels: flo
         masks.append(values.isfinite())
         if gaps := volume.with_gaps_counted().gaps:
             notes.append(f"{gaps:,} voxels of {volume.name} are NaN or infinite, and count as no data.")
-    some = subsample(values)
-    if _is_padded_ct(some[np.isfinite(some)]):
+    samples = subsample(values)
+    if _is_padded_ct(samples[np.isfinite(samples)]):
         masks.append(values > _BELOW_AIR)
     known = reduce(torch.logical_and, masks) if masks else None
-    low, high = value_range(some if known is None else some[subsample(known)], values)
+    low, high = value_range(samples if known is None else samples[subsample(known)], values)
     if not high - low > 1e-4 * max(abs(low), abs(high)):
         raise InputError(f"There is nothing to register in {volume.name}: its values are all but constant.")
     values.sub_(low).div_(high - low).clamp_(0, 1)
@@ -137,12 +137,12 @@ def _is_padded_ct(values: np.ndarray) -> bool:
     return bool(0 < len(below) < len(values) and np.mean(below == below.min()) > 0.5)
 
 
-def value_range(some: np.ndarray, values: Tensor) -> tuple[float, float]:
+def value_range(samples: np.ndarray, values: Tensor) -> tuple[float, float]:
     """The range that holds nearly all of the foreground, whatever a few extreme voxels hold."""
-    if not len(some):
+    if not len(samples):
         return 0.0, 0.0
-    low = float(np.percentile(some, 0.5))
-    above = some[some > low]
+    low = float(np.percentile(samples, 0.5))
+    above = samples[samples > low]
     if len(above) < 100:
         above = subsample(values[(values > low) & values.isfinite()])
     return low, float(np.percentile(above, 99.5)) if len(above) else low

@@ -1,4 +1,4 @@
-"""Judging a transform by the directions of the scans' edges, which the solver does not climb."""
+"""Judging a transform by the directions of the scans' edges, which the solver does not optimise."""
 
 from __future__ import annotations
 
@@ -33,8 +33,8 @@ _PROVING_FALL, _PROVING_GAIN = (0.6, 0.85), (0.04, 0.08)
 def judge_of(fixed: Scan, moving: Scan, pose: np.ndarray) -> EdgePair:
     """Two equalised scans at the resolution at which they are assessed and verified."""
     # Averaging two or more voxels takes out some noise, unless the scans have too few to spare.
-    spare = max(fixed.grid.voxel_count, moving.grid.voxel_count) * 0.4
-    return EdgePair(fixed, moving, pose, min(max(spare, _FEWEST_JUDGING_VOXELS), _JUDGING_VOXELS))
+    voxels = max(fixed.grid.voxel_count, moving.grid.voxel_count) * 0.4
+    return EdgePair(fixed, moving, pose, min(max(voxels, _FEWEST_JUDGING_VOXELS), _JUDGING_VOXELS))
 
 
 def verify(overlay: Overlay) -> tuple[Verification, LabelMap]:

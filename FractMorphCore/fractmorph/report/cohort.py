@@ -13,7 +13,7 @@ from ..cohort import Outcome, most_doubtful_first
 from ..cohort.ranking import Doubt
 from ..evaluation.pairing import structure_title
 from ..files import PathLike
-from ..registration.result import REPORT
+from ..registration.result_files import REPORT
 from ..settings import HD95_DEFINITIONS
 from .changes import DICE, HD95, LANDMARK_ERROR, SIMILARITY, Change, Score
 from .page import write_page

@@ -13,7 +13,7 @@ from ..json_form import from_json, to_json
 from ..manifest import Manifest, State
 from ..output_folders import OutputFolder, any_of
 from ..progress import Progress
-from ..registration.result import REPORT
+from ..registration.result_files import REPORT
 from .corrected import CorrectedSeries
 from .frames import FrameMotion, FrameRecord
 

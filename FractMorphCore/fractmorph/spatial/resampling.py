@@ -96,9 +96,10 @@ def resampled(
         values[resampled(ones, onto, steps, itk_transform, 0, ones.array.dtype, cubic=False) == 0] = outside
         return values
     # ITK would cut off the fraction of an interpolated whole number, where rounding is right.
-    rounded = image.interpolator == sitk.sitkLinear and dtype.kind in "iu"
-    working = np.result_type(dtype, np.float32) if rounded else dtype
-    source, interpolator = image.grid.sitk_image(image.array), sitk.sitkBSpline if cubic else image.interpolator
+    needs_rounding = image.interpolator == sitk.sitkLinear and dtype.kind in "iu"
+    working = np.result_type(dtype, np.float32) if needs_rounding else dtype
+    source = image.grid.sitk_image(image.array)
+    interpolator = sitk.sitkBSpline if cubic else image.interpolator
     through_field = has_splines(steps) and onto.voxel_count <= _MOST_CUBIC_VOXELS
     if through_field:
         # ITK's warp gives the type that it is given.
@@ -117,7 +118,7 @@ def resampled(
         values = sitk.GetArrayFromImage(resample(slab))
         if cubic:
             values = np.where(values == working.type(outside), values, _without_overshoot(values, image.array, dtype))
-        array[span] = np.rint(values) if rounded else values
+        array[span] = np.rint(values) if needs_rounding else values
     return array
 
 
