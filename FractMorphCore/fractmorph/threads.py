@@ -43,12 +43,20 @@ def in_parts(work: Callable[[slice], None], count: int, size: int) -> None:
 def in_background() -> Iterator[Callable[..., None]]:
     """Gives `start(function, *arguments)`, whose calls one other thread makes in order.
 
-    The block ends once they are done, and raises the first error among them.
+    The block ends once they are done, and raises the first error among them. After an error, there or in the block
+    itself, the calls that have not begun are dropped.
     """
-    calls: list[Future[object]] = []
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            yield lambda function, *arguments: calls.append(thread.submit(function, *arguments))
-        finally:
-            for call in calls:
-                call.result()
+    calls: list[Future[None]] = []
+
+    def call_after(previous: list[Future[None]], function: Callable[..., object], *arguments: object) -> None:
+        for call in previous:
+            call.result()
+        function(*arguments)
+
+    thread = ThreadPoolExecutor(1)
+    try:
+        yield lambda function, *arguments: calls.append(thread.submit(call_after, calls[-1:], function, *arguments))
+        for call in calls:
+            call.result()
+    finally:
+        thread.shutdown(cancel_futures=True)
