@@ -68,7 +68,7 @@ def bend(points):
 def restored(image, order=(0, 1, 2), flips=()):
     """The same voxels at the same places, stored with their axes in another order and then some of them reversed."""
     array = np.flip(image.array.transpose(order), tuple(flips))
-    steps = image.grid.steps[:, order] * [-1 if axis in flips else 1 for axis in range(3)]
+    steps = image.grid.voxel_vectors[:, order] * [-1 if axis in flips else 1 for axis in range(3)]
     return type(image)(array, Grid.centred(array.shape, steps, image.grid.centre))
 
 

@@ -60,7 +60,7 @@ def failures(data, seed):
             yield "bent field", name, (fixed, moving), {"initial_transform": bent} | AS_GIVEN
             factor = (10, 0.1)[number]
             rescaled = Volume(
-                moving.array, Grid.centred(moving.grid.shape, moving.grid.steps * factor, moving.grid.centre)
+                moving.array, Grid.centred(moving.grid.shape, moving.grid.voxel_vectors * factor, moving.grid.centre)
             )
             yield "wrong units", f"{name}, times {factor}", (fixed, rescaled), {}
             scans[table] = fixed, moving

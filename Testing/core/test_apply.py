@@ -245,7 +245,7 @@ def test_the_jacobian_of_a_chain_and_its_logarithm(shape):
 
 def test_folds_are_counted_and_have_no_logarithm():
     vectors = np.zeros((*GRID.shape, 3))
-    vectors[7, 10, 10] = 4 * GRID.steps[:, 2]
+    vectors[7, 10, 10] = 4 * GRID.voxel_vectors[:, 2]
     folded = Transform((DisplacementField(vectors, GRID),))
     assert fractmorph.jacobian(folded, GRID).array[7, 10, 11] == pytest.approx(-1, abs=1e-4)
     logarithm = fractmorph.jacobian(folded, GRID, log=True)

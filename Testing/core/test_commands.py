@@ -105,7 +105,7 @@ def test_apply_keeps_a_doses_values_on_its_own_voxel_size(study, tmp_path, dtype
     io.write_image(Volume(dose(grid.points()).astype(dtype), grid), tmp_path / "dose.nrrd")
     assert run("apply", study / "out" / "transform.h5", tmp_path / "dose.nrrd", "-o", tmp_path / "d.nrrd") == 0
     carried, inner = io.read_volume(tmp_path / "d.nrrd"), (slice(3, -3),) * 3
-    np.testing.assert_allclose(carried.grid.steps, grid.steps)
+    np.testing.assert_allclose(carried.grid.voxel_vectors, grid.voxel_vectors)
     grid = carried.grid
     assert carried.array.dtype == dtype
     np.testing.assert_allclose(carried.array[inner], dose(grid.points() + SHIFT_MM)[inner], rtol=0.02)

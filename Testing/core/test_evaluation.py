@@ -116,7 +116,7 @@ def test_a_name_that_looks_like_a_formula_stays_text(tmp_path):
 
 def test_folds_are_counted():
     grid = oblique_grid((10, 4, 4))
-    along = np.minimum(np.arange(10.0), 3)[:, None, None, None] * -1.5 * grid.steps[:, 0]
+    along = np.minimum(np.arange(10.0), 3)[:, None, None, None] * -1.5 * grid.voxel_vectors[:, 0]
     scores = evaluate(
         transform=Transform((DisplacementField(np.broadcast_to(along, (*grid.shape, 3)), grid),)), fixed=grid
     )

@@ -74,7 +74,9 @@ def test_half_the_anatomy_may_be_missing(cut_side):
     away = np.array([300.0, 0, 0])
     half, whole = phantom_grid((16, 40, 48), centre=CENTRE + np.array((0, 0, 20))), FIXED.grid
     fixed_grid, moving_grid = (half, whole) if cut_side == "fixed" else (whole, half)
-    moving = shifted(Grid.centred(moving_grid.shape, moving_grid.steps, moving_grid.centre + away), away + SHIFT_MM)[0]
+    moving = shifted(
+        Grid.centred(moving_grid.shape, moving_grid.voxel_vectors, moving_grid.centre + away), away + SHIFT_MM
+    )[0]
     result = fractmorph.register(phantom(fixed_grid)[0], moving)
     shared = POINTS[POINTS[:, 2] > CENTRE[2] + 3]
     assert error_mm(result.fixed_to_moving, shared, shared + away + SHIFT_MM).mean() < 1

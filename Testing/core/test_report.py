@@ -49,7 +49,7 @@ def labels(stored):
 @pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])
 @pytest.mark.parametrize("signs", [[1, 1, 1], [-1, 1, -1], [1, -1, 1]])
 def test_slices_are_shown_as_radiologists_see_them_whatever_the_voxel_order(order, signs):
-    steps = phantom_grid(turn=rotation(10)).steps[:, order] * signs
+    steps = phantom_grid(turn=rotation(10)).voxel_vectors[:, order] * signs
     grid = Grid.centred(np.array([9, 11, 13])[order], steps, CENTRE)
     image = Volume(grid.points() @ (1, 10, 100), grid)
     left, back, up = np.eye(3)

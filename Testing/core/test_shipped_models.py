@@ -76,7 +76,9 @@ def test_the_model_beats_no_model_on_a_whole_scan_without_folds(heart, result):
 def test_voxel_order_does_not_matter(heart, result):
     def restored(image):
         array = image.array.transpose(1, 2, 0)[::-1, :, ::-1]
-        return Volume(array, Grid.centred(array.shape, image.grid.steps[:, [1, 2, 0]] * [-1, 1, -1], image.grid.centre))
+        return Volume(
+            array, Grid.centred(array.shape, image.grid.voxel_vectors[:, [1, 2, 0]] * [-1, 1, -1], image.grid.centre)
+        )
 
     other, points = (
         fractmorph.register(restored(heart["fixed"]), restored(heart["moving"]), model="cardiac"),

@@ -60,7 +60,7 @@ def test_images_and_labels_are_warped_as_itk_warps_them(monkeypatch, chain, axes
     knots = oblique_grid((7, 9, 8))
     parts = {"spline": Transform((noisy_spline(knots),)), "matrix": TURN}
     first, second = (parts[name] for name in chain.split(", "))
-    transform, steps = first.then(second), knots.steps * 0.43
+    transform, steps = first.then(second), knots.voxel_vectors * 0.43
     steps = {"swapped and flipped": steps[:, [2, 0, 1]] * (1, -1, 1), "tilted": rotation(5) @ steps}.get(axes, steps)
     grid = Grid.centred((15, 17, 16), steps, knots.centre)
     values = np.random.default_rng(2).integers(1, 100, grid.shape).astype(np.uint8)
@@ -74,7 +74,7 @@ def test_images_and_labels_are_warped_as_itk_warps_them(monkeypatch, chain, axes
 @pytest.mark.parametrize("content", [np.s_[-5:, 4:9, :6], np.s_[:0]])
 def test_a_scan_with_a_plain_background_is_warped_and_rounded_as_in_itk(outside, shape, content):
     knots = oblique_grid((7, 9, 8))
-    transform, grid = Transform((noisy_spline(knots),)), Grid.centred(shape, knots.steps * 0.43, knots.centre)
+    transform, grid = Transform((noisy_spline(knots),)), Grid.centred(shape, knots.voxel_vectors * 0.43, knots.centre)
     values = np.full(shape, -1000, np.int16)
     values[content] = np.random.default_rng(2).integers(1, 100, shape)[content]
     scan = Volume(values, grid)
@@ -97,7 +97,7 @@ def test_a_field_on_the_outputs_own_grid_warps_as_in_itk():
 def test_the_jacobian_of_a_spline_is_that_of_itks_field():
     knots = oblique_grid((7, 9, 8))
     transform = Transform((noisy_spline(knots),)).then(TURN)
-    grid = Grid.centred((15, 17, 16), knots.steps[:, [2, 0, 1]] * 0.43, knots.centre)
+    grid = Grid.centred((15, 17, 16), knots.voxel_vectors[:, [2, 0, 1]] * 0.43, knots.centre)
     by_itk = Transform((DisplacementField.sampled(transform.to_sitk(), grid),))
     np.testing.assert_allclose(*(jacobian_determinant(each, grid).array for each in (transform, by_itk)), atol=1e-4)
 
@@ -120,7 +120,7 @@ def test_fitting_removes_every_fold_and_leaves_the_rest_alone(strength):
     values[:, 6:10, 6:12, 6:12] = strength * np.random.default_rng(0).normal(size=(3, 4, 6, 6))
     values[2, 22, 26, 26] = 0.3
     fine = nodes.region(0, (60, 64, 64), 0.27)
-    folded = Transform((Spline(np.moveaxis(values, 0, -1) @ nodes.steps.T, nodes),))
+    folded = Transform((Spline(np.moveaxis(values, 0, -1) @ nodes.voxel_vectors.T, nodes),))
     assert jacobian_determinant(folded, fine).array.min() < 0
     mended = fitted(values, nodes, nodes)
     assert jacobian_determinant(Transform((mended.spline,)), fine).array.min() > 0
@@ -143,7 +143,7 @@ def test_there_and_back_through_the_two_files_is_within_a_tenth_of_a_voxel(contr
 
 def test_a_2d_transform_is_inverted_as_exactly_as_a_3d_one():
     scan = phantom_grid((1, 160, 160), (1, 0.1, 0.1))
-    scan = Grid.centred(scan.shape, scan.steps, (3, 4, 0))
+    scan = Grid.centred(scan.shape, scan.voxel_vectors, (3, 4, 0))
     nodes = scan.coarsened(0.2)
     values = np.zeros((3, *nodes.shape))
     values[1:] = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 5, values[1:].shape), (0, 0, 2, 2))

@@ -248,7 +248,7 @@ def test_niftyregs_matrix_goes_by_the_sform_where_itk_goes_by_the_qform():
 def in_fsl(points, grid):
     """By FSL's documentation: mm along the voxel axes, with x reversed if the header's determinant is positive."""
     index = apply_matrix(grid.world_to_index, points)[..., ::-1]
-    if np.linalg.det(grid.steps[:, ::-1]) > 0:
+    if np.linalg.det(grid.voxel_vectors[:, ::-1]) > 0:
         index[..., 0] = grid.shape[2] - 1 - index[..., 0]
     return index * grid.spacing_mm[::-1]
 

@@ -127,9 +127,9 @@ def test_the_inverse_does_not_depend_on_its_chunks_or_threads(monkeypatch):
 
 def test_a_faded_field_is_whole_on_its_grid_and_zero_at_its_rim():
     grid = oblique_grid()
-    field = DisplacementField(np.broadcast_to(grid.steps @ (4, 4, 4), (*grid.shape, 3)), grid).faded()
+    field = DisplacementField(np.broadcast_to(grid.voxel_vectors @ (4, 4, 4), (*grid.shape, 3)), grid).faded()
     np.testing.assert_allclose(
-        field.map_points(grid.corners()) - grid.corners(), [grid.steps @ (4, 4, 4)] * 8, atol=1e-4
+        field.map_points(grid.corners()) - grid.corners(), [grid.voxel_vectors @ (4, 4, 4)] * 8, atol=1e-4
     )
     assert not any(np.take(field.vectors, (0, -1), axis).any() for axis in range(3))
 

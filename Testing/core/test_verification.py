@@ -97,7 +97,7 @@ def test_the_discrete_search_finds_two_halves_that_slide():
     )
     field = discrete_search(EdgePair(fixed, moving, np.eye(4), 30_000, 0).overlay(np.eye(4)), 6)
     clear = POINTS[np.abs(POINTS[:, 0] - CENTRE[0]) > 8]
-    in_mm = DisplacementField(field.values.movedim(0, -1).numpy() @ field.grid.steps.T, field.grid)
+    in_mm = DisplacementField(field.values.movedim(0, -1).numpy() @ field.grid.voxel_vectors.T, field.grid)
     assert np.median(error_mm(Transform((in_mm,)), clear, clear + slide(clear))) < 1.5
 
 
@@ -168,7 +168,7 @@ def test_the_terminal_shows_the_verdict_and_that_the_landmark_error_rose(tmp_pat
         (FIXED, {"initial_transform": Transform.linear(affine_matrix(np.eye(3), 900))}, "overlap by only 0%"),
         (FIXED, {"initial_transform": Transform.linear(about_centre(rotation(70)))} | AS_GIVEN, "Check"),
         (Volume(np.random.default_rng(0).random(FIXED.grid.shape), FIXED.grid), {}, "no better than unrelated"),
-        (Volume(FIXED.array, Grid.centred(FIXED.grid.shape, 10 * FIXED.grid.steps, CENTRE)), {}, "voxel sizes"),
+        (Volume(FIXED.array, Grid.centred(FIXED.grid.shape, 10 * FIXED.grid.voxel_vectors, CENTRE)), {}, "voxel sizes"),
     ],
 )
 def test_failures_come_with_a_warning(moving, options, words):
@@ -211,7 +211,7 @@ def test_an_initial_field_that_ends_with_the_fixed_grid_leaves_no_fold():
 
 
 def test_voxels_a_thousand_times_too_large_are_refused():
-    huge = Volume(FIXED.array, Grid.centred(FIXED.grid.shape, 1000 * FIXED.grid.steps, CENTRE))
+    huge = Volume(FIXED.array, Grid.centred(FIXED.grid.shape, 1000 * FIXED.grid.voxel_vectors, CENTRE))
     for pair in ((FIXED, huge), (huge, FIXED)):
         with pytest.raises(InputError, match="not in millimetres"):
             fractmorph.register(*pair)

@@ -72,16 +72,16 @@ class Grid:
     @classmethod
     def from_sitk(cls, image: sitk.Image | sitk.ImageFileReader) -> Grid:
         """The grid of `sitk.GetArrayFromImage(image)`, or of one of its frames. A 2D image is one slice of 1 mm."""
-        axes, steps = image.GetDimension(), np.eye(image.GetDimension() + 1)
-        steps[:axes, :axes] = np.reshape(image.GetDirection(), (axes, axes)) * image.GetSpacing()
-        matrix = affine_matrix(steps[:3, 2::-1], (*image.GetOrigin(), 0)[:3])
+        axes, vectors = image.GetDimension(), np.eye(image.GetDimension() + 1)
+        vectors[:axes, :axes] = np.reshape(image.GetDirection(), (axes, axes)) * image.GetSpacing()
+        matrix = affine_matrix(vectors[:3, 2::-1], (*image.GetOrigin(), 0)[:3])
         return cls((*image.GetSize(), 1)[2::-1], matrix, min(axes, 3))
 
     @classmethod
-    def centred(cls, shape: ArrayLike, steps: np.ndarray, centre: ArrayLike) -> Grid:
-        """A grid around a world point; the columns of `steps` lead from one voxel to the next along each axis."""
+    def centred(cls, shape: ArrayLike, voxel_vectors: np.ndarray, centre: ArrayLike) -> Grid:
+        """A grid around a world point. The columns of `voxel_vectors` lead from one voxel to the next."""
         size = np.asarray(shape)
-        return cls(tuple(size), affine_matrix(steps, np.asarray(centre) - steps @ ((size - 1) / 2)))
+        return cls(tuple(size), affine_matrix(voxel_vectors, np.asarray(centre) - voxel_vectors @ ((size - 1) / 2)))
 
     def sitk_geometry(self) -> tuple[list[int], list[float], list[float], list[float]]:
         """Size, origin, spacing and direction, in the order in which SimpleITK's functions take them."""
@@ -98,18 +98,18 @@ class Grid:
         return image
 
     @property
-    def steps(self) -> np.ndarray:
+    def voxel_vectors(self) -> np.ndarray:
         """3×3; each column is the world vector from one voxel to the next along that axis."""
         return self.index_to_world[:3, :3]
 
     @cached_property
     def spacing_mm(self) -> np.ndarray:
         """The size of a voxel along each axis of the array."""
-        return _read_only(np.linalg.norm(self.steps, axis=0))
+        return _read_only(np.linalg.norm(self.voxel_vectors, axis=0))
 
     @property
     def directions(self) -> np.ndarray:
-        return self.steps / self.spacing_mm
+        return self.voxel_vectors / self.spacing_mm
 
     @property
     def extent_mm(self) -> np.ndarray:
@@ -121,7 +121,7 @@ class Grid:
 
     @property
     def voxel_volume_mm3(self) -> float:
-        return abs(float(np.linalg.det(self.steps)))
+        return abs(float(np.linalg.det(self.voxel_vectors)))
 
     @cached_property
     def world_to_index(self) -> np.ndarray:
@@ -161,7 +161,7 @@ class Grid:
 
     def resized(self, shape: ArrayLike) -> Grid:
         """The same box, divided into another number of voxels."""
-        return Grid.centred(shape, self.steps * self.shape / np.asarray(shape), self.centre)
+        return Grid.centred(shape, self.voxel_vectors * self.shape / np.asarray(shape), self.centre)
 
     def coarsened(self, spacing_mm: ArrayLike) -> Grid:
         """The same box with about this spacing. Axes that are coarser already stay as they are."""

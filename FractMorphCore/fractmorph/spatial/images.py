@@ -43,7 +43,7 @@ class Image:
         """The same voxels at the same places, stored in the order that `Grid.standard_order` gives. Copies nothing."""
         order, flips = self.grid.standard_order()
         array = np.flip(self.array.transpose(order), tuple(flips))
-        steps = self.grid.steps[:, order] * [-1 if axis in flips else 1 for axis in range(3)]
+        steps = self.grid.voxel_vectors[:, order] * [-1 if axis in flips else 1 for axis in range(3)]
         return replace(self, array=array, grid=Grid.centred(array.shape, steps, self.grid.centre))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:

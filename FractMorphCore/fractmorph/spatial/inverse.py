@@ -111,7 +111,7 @@ def _searched(chain: list[Link], frame: Grid, ends: np.ndarray, guesses: np.ndar
     search = Search(chain, targets, first.copy(), targets - through(chain, first), _POINT_TOLERANCE)
     search.run(_POINT_STEPS, SILENT)
     # Only the change is in single precision, so a point that nothing moves stays exactly where it is.
-    return guesses + (search.points - first).T @ frame.steps.T, np.linalg.norm(search.misses, axis=0)
+    return guesses + (search.points - first).T @ frame.voxel_vectors.T, np.linalg.norm(search.misses, axis=0)
 
 
 def _in_own_indices(step: DisplacementField | Spline) -> tuple[Spline, Grid]:
@@ -152,7 +152,7 @@ def _first_lattice(forward: Spline) -> Grid:
 
 def _axes_of(lattice: Grid) -> list[np.ndarray]:
     """The coordinates of a lattice's points along each axis."""
-    starts, steps = lattice.index_to_world[:3, 3], lattice.steps.diagonal()
+    starts, steps = lattice.index_to_world[:3, 3], lattice.voxel_vectors.diagonal()
     return [
         (start + step * np.arange(n)).astype(np.float32)
         for start, step, n in zip(starts, steps, lattice.shape, strict=True)

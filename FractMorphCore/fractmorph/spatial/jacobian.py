@@ -19,7 +19,7 @@ def jacobian_determinant(transform: Transform, grid: Grid) -> Volume:
     """Local volume change on a grid, by central differences: 1 keeps volume, 0 or less is a fold."""
     depth, height, width = grid.shape
     result = np.empty(grid.shape, np.float32)
-    steps = grid.steps.astype(np.float32).T.reshape(3, 3, 1, 1, 1)
+    steps = grid.voxel_vectors.astype(np.float32).T.reshape(3, 3, 1, 1, 1)
     is_quick = transform.matrix is not None or beats_itk(transform.steps, grid)
     voxel_map = VoxelMap(transform.steps, grid) if is_quick else None
 
@@ -40,7 +40,7 @@ def jacobian_determinant(transform: Transform, grid: Grid) -> Volume:
             result[start:end] = determinant(steps[0] + across[part], steps[1] + down, steps[2] + along)
 
     in_parts(fill, depth, max(slices_at_once(grid), _LEAST_SLICES_PER_SLAB))
-    result /= np.float32(np.linalg.det(grid.steps))
+    result /= np.float32(np.linalg.det(grid.voxel_vectors))
     return Volume(result, grid, "the Jacobian determinant")
 
 

@@ -19,7 +19,7 @@ _THICKENED_LAYERS = 7
 def spline_from_2d(coefficients: np.ndarray, knots: Grid, order: int) -> Spline:
     """Of `coefficients` (1, H, W, 2). They are repeated along z as often as a spline of that order needs."""
     repeated = np.repeat(with_z(coefficients), order + 1, axis=0)
-    return Spline(repeated, Grid.centred(repeated.shape[:3], knots.steps, knots.centre), order)
+    return Spline(repeated, Grid.centred(repeated.shape[:3], knots.voxel_vectors, knots.centre), order)
 
 
 def with_z(vectors: np.ndarray) -> np.ndarray:
@@ -63,7 +63,7 @@ def thickened(step: Step) -> Step:
         return step
     plane, rim = step.coefficients[:1], [(STILL_LAYERS, STILL_LAYERS)] + [(0, 0)] * 3
     coefficients = np.pad(np.repeat(plane, _THICKENED_LAYERS, axis=0), rim)
-    steps = step.knots.steps * (step.knots.spacing_mm[1:].mean() / step.knots.spacing_mm[0], 1, 1)
+    steps = step.knots.voxel_vectors * (step.knots.spacing_mm[1:].mean() / step.knots.spacing_mm[0], 1, 1)
     thick = Spline(coefficients, Grid.centred(coefficients.shape[:3], steps, step.knots.centre), step.order)
     return thick if thick.ends_at_zero else step
 
@@ -99,6 +99,6 @@ def _axis_across(grid: Grid) -> int:
 def _plane_of(grid: Grid) -> Grid:
     """One of a grid's slices, laid into the plane z = 0."""
     along = [axis for axis in range(3) if axis != _axis_across(grid)]
-    steps = np.column_stack([(0, 0, 1), _FLATTEN @ grid.steps[:, along]])
+    steps = np.column_stack([(0, 0, 1), _FLATTEN @ grid.voxel_vectors[:, along]])
     origin = _FLATTEN @ grid.index_to_world[:3, 3]
     return Grid((1, *(grid.shape[axis] for axis in along)), affine_matrix(steps, origin))

@@ -55,7 +55,7 @@ class Spline:
     @property
     def domain(self) -> Grid:
         """The box in which it is defined, with a voxel for each cell between its knots."""
-        return Grid.centred(np.subtract(self.knots.shape, self.order), self.knots.steps, self.knots.centre)
+        return Grid.centred(np.subtract(self.knots.shape, self.order), self.knots.voxel_vectors, self.knots.centre)
 
     @property
     def ends_at_zero(self) -> bool:

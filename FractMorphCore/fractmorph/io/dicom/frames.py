@@ -88,7 +88,7 @@ class Frame:
         return cosines + (self._stated_pixel_mm if self.has_pixel_size else (1.0, 1.0))
 
     @cached_property
-    def steps(self) -> np.ndarray:
+    def pixel_vectors(self) -> np.ndarray:
         """3×2: the world vectors from one row to the next, and from one column to the next (C.7.6.2.1.1)."""
         directions = np.reshape(self._layout[:6], (2, 3))[::-1].T
         return directions / np.linalg.norm(directions, axis=0) * self._layout[6:]

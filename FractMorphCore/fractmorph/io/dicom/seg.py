@@ -72,7 +72,7 @@ def _canvas(stack: SliceStack) -> Canvas:
     header = stack.first.header
     series_uids = {series.get("SeriesInstanceUID") for series in header.get("ReferencedSeriesSequence") or []}
     images = canvas_of_images(header.path, series_uids - {None})
-    if images and np.allclose(images.grid.steps[:, 1:], stack.first.steps, rtol=0, atol=1e-4):
+    if images and np.allclose(images.grid.voxel_vectors[:, 1:], stack.first.pixel_vectors, rtol=0, atol=1e-4):
         index = images.to_index(np.array([place[0].position for place in stack.places]))
         on_pixels = stack.is_tilted or np.abs(index[:, 1:] - np.rint(index[:, 1:])).max() < 0.1
         last = index[:, 1:] + stack.first.shape
@@ -99,7 +99,9 @@ def _own_canvas(stack: SliceStack) -> Canvas:
     shape = (round(heights_mm[-1] / step_mm) + 1 + 2 * margin, *grid.shape[1:])
     check_size(shape[::-1], stack.name)
     step = stack.first.normal * step_mm
-    to_world = affine_matrix(np.column_stack([step, stack.first.steps]), grid.index_to_world[:3, 3] - margin * step)
+    to_world = affine_matrix(
+        np.column_stack([step, stack.first.pixel_vectors]), grid.index_to_world[:3, 3] - margin * step
+    )
     return Canvas(Grid(shape, to_world), np.arange(shape[0], dtype=float))
 
 

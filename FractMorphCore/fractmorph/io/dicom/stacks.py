@@ -38,7 +38,7 @@ class SliceStack:
         if not np.isfinite(heights).all():
             raise InputError(f"The header of {name} gives its voxels no size or place. Export it again.")
         order = np.argsort(heights, kind="stable")
-        same_mm = min(_SAME_PLACE_MM, _SAME_PLACE_OF_PIXEL * np.linalg.norm(first.steps, axis=0).min())
+        same_mm = min(_SAME_PLACE_MM, _SAME_PLACE_OF_PIXEL * np.linalg.norm(first.pixel_vectors, axis=0).min())
         starts = np.flatnonzero(np.diff(heights[order]) > same_mm) + 1
         return cls([[frames[number] for number in place] for place in np.split(order, starts)], name)
 
@@ -55,10 +55,10 @@ class SliceStack:
     def _sideways(self) -> np.ndarray:
         """(slices, 2): by how many rows and columns each slice lies off the first one's normal."""
         offsets = np.array([place[0].position - self.first.position for place in self.places])
-        return offsets @ np.linalg.pinv(self.first.steps).T
+        return offsets @ np.linalg.pinv(self.first.pixel_vectors).T
 
     def _is_sideways(self, pixels: np.ndarray) -> bool:
-        pixel_mm = np.linalg.norm(self.first.steps, axis=0)
+        pixel_mm = np.linalg.norm(self.first.pixel_vectors, axis=0)
         return bool((np.abs(pixels) > np.minimum(_SIDEWAYS_OF_PIXEL, _SIDEWAYS_MM / pixel_mm)).any())
 
     @cached_property
@@ -72,7 +72,7 @@ class SliceStack:
     def frames_coincide(self) -> bool:
         """Whether the frames of each place lie on one another, rather than side by side in its plane."""
         offsets = np.array([frame.position - place[0].position for place in self.places for frame in place])
-        return not self._is_sideways(offsets @ np.linalg.pinv(self.first.steps).T)
+        return not self._is_sideways(offsets @ np.linalg.pinv(self.first.pixel_vectors).T)
 
     @cached_property
     def grid(self) -> Grid:
@@ -85,14 +85,14 @@ class SliceStack:
         gaps = len(self.places) - 1 if self.is_even else gaps_to_hold(self.heights_mm, int(size.prod()))
         check_size((*size[::-1], gaps + 1), self.name)
         step_mm = span_mm / gaps if gaps else first.slice_mm or 1.0
-        steps = np.column_stack([first.normal * step_mm, first.steps])
-        return Grid((gaps + 1, *size), affine_matrix(steps, first.position + first.steps @ corner))
+        steps = np.column_stack([first.normal * step_mm, first.pixel_vectors])
+        return Grid((gaps + 1, *size), affine_matrix(steps, first.position + first.pixel_vectors @ corner))
 
     @property
     def notes(self) -> list[str]:
         faults, gaps = [], np.diff(self.heights_mm)
         if self.is_tilted:
-            sideways_mm = np.linalg.norm(self._sideways @ self.first.steps.T, axis=1)
+            sideways_mm = np.linalg.norm(self._sideways @ self.first.pixel_vectors.T, axis=1)
             furthest = sideways_mm.argmax()
             tilt = np.degrees(np.arctan2(sideways_mm[furthest], self.heights_mm[furthest]))
             faults.append(f"a gantry tilt of {tilt:.1f}°")

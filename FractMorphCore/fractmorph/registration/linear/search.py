@@ -26,7 +26,7 @@ def rough_poses(small: Scan, large: Scan, spacing_mm: float) -> tuple[np.ndarray
     small, large = small.coarsened(spacing_mm), large.coarsened(spacing_mm)
     grid, rotations = large.grid, _rotations(small.grid, large.grid)
     sides = np.rint(small.grid.extent_mm.max() / grid.spacing_mm).clip(1, grid.shape)
-    canvas = Grid.centred(sides.astype(int), grid.steps, small.grid.centre)
+    canvas = Grid.centred(sides.astype(int), grid.voxel_vectors, small.grid.centre)
     to_small = [affine_matrix(rotation.T, canvas.centre - rotation.T @ canvas.centre) for rotation in rotations]
     directions = world_directions(small, spacing_mm)
     index = torch.stack([index_grid(canvas.shape, directions, canvas.index_to(small.grid, m)) for m in to_small], 1)

@@ -63,7 +63,7 @@ def _has_plausible_volumes(probabilities: Tensor, window: Grid, card: ModelCard)
 def _dice_with_mirror_image(predicted: Predicted, predictor: Predictor) -> float:
     """The mean soft Dice with the labels found in a window whose rows run the other way, in the worse scan."""
     window = predicted.window
-    mirrored = predictor(Grid.centred(window.shape, window.steps * (1, -1, 1), window.centre))
+    mirrored = predictor(Grid.centred(window.shape, window.voxel_vectors * (1, -1, 1), window.centre))
     assert predicted.probabilities is not None
     assert mirrored.probabilities is not None
     scans = zip(predicted.probabilities, mirrored.probabilities.flip(3), strict=True)
