@@ -204,7 +204,7 @@ def _for_motion(how: Refinement, assessment: Assessment, settings: Settings, pla
         return replace(sliding, stiffness=stiffness, finest_detail_mm=detail_mm)
     if _shares_only_outlines(assessment, settings):
         return replace(how, difference_share=0.4, finest_detail_mm=0.7 * assessment.voxel_mm)
-    return replace(how, difference_share=0.4, weak_support=0.2)
+    return replace(how, difference_share=0.4, weak_support=0.27)
 
 
 def _detail_after_search_mm(assessment: Assessment) -> float:

@@ -58,7 +58,7 @@ class _Correction:
 
 
 _CORRECTIONS = (
-    _Correction(density=2.7, most_coverage=0.85, spare_knots=200_000),
+    _Correction(density=3.3, most_coverage=0.85, spare_knots=200_000),
     _Correction(density=13, most_coverage=0.01, spare_knots=200_000),
 )
 
