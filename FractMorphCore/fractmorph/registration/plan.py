@@ -192,7 +192,7 @@ def _for_motion(how: Refinement, assessment: Assessment, settings: Settings, pla
         return replace(how, robustness=min(robustness, _MOST_ROBUSTNESS / 2), stiffness=1.5)
     if plan.motion == "small":
         # Slight motion is easily lost in noise, so the windows are wide and the scans are blurred.
-        quiet = replace(how, window_voxels=4.0, blur_voxels=0.7, weak_support=0.6)
+        quiet = replace(how, window_voxels=4.0, blur_voxels=0.7, weak_support=1.0)
         return replace(quiet, stiffness=stiffness, robustness=robustness)
     if plan.motion == "local":
         # The part that moved does not correlate yet, and must be free to leave its surroundings.
@@ -202,9 +202,9 @@ def _for_motion(how: Refinement, assessment: Assessment, settings: Settings, pla
         sliding = replace(how, window_voxels=1.5, robustness=max(robustness - 2, 0))
         detail_mm = _detail_after_search_mm(assessment) if plan.search else 0
         return replace(sliding, stiffness=stiffness, finest_detail_mm=detail_mm)
-    if _shares_only_outlines(assessment, settings):
-        return replace(how, difference_share=0.4, finest_detail_mm=0.7 * assessment.voxel_mm)
-    return replace(how, difference_share=0.4, weak_support=0.27)
+    # Unlike anatomy correlates poorly at first. If only its outlines are shared, fine detail is not followed.
+    detail_mm = 0.7 * assessment.voxel_mm if _shares_only_outlines(assessment, settings) else 0
+    return replace(how, difference_share=0.4, finest_detail_mm=detail_mm)
 
 
 def _detail_after_search_mm(assessment: Assessment) -> float:

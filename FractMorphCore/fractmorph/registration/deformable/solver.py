@@ -37,7 +37,7 @@ _GAIN, _MOMENTUM = 1.8, 0.65
 _STEPS_PER_STIFFNESS = 6
 # Damping, as shares of the mean stiffness and of a node's stiffness along all axes together.
 _DAMPING, _CROSS_DAMPING = 0.3, 0.1
-# For each step the field moves this far towards its smoothed self, and further where the images say little.
+# After each step the field moves this far towards its smoothed self, and further where the images say little.
 _ELASTICITY = 0.04
 # All the outlines together are this stiff relative to the images; each landmark, relative to the images around it.
 _OUTLINE_WEIGHT, _LANDMARK_WEIGHT = 2.0, 30.0
@@ -76,7 +76,7 @@ class _Resistance:
     steering_scales: list[Tensor]
     """What each steering term is multiplied by, to give it its share of the images' stiffness."""
     elasticity: Tensor
-    """How far each node moves towards the smoothed field in two steps."""
+    """How far each node moves towards the smoothed field after a step."""
 
     @classmethod
     def of(cls, stiffness: Tensor, steering: list[tuple[Tensor, float]], smoothing: _Smoothing) -> _Resistance:
@@ -89,8 +89,7 @@ class _Resistance:
         stiffness.add_(total, alpha=_CROSS_DAMPING).add_(usual, alpha=_DAMPING)
         # Where the images say little, the field follows its surroundings all the more.
         unsupported = total.div_(smoothing.weak_support * usual.sum()).add_(1).reciprocal_()
-        kept_per_step = (1 - _ELASTICITY) * (1 - unsupported)
-        return cls(stiffness, scales, 1 - kept_per_step.square_())
+        return cls(stiffness, scales, unsupported.mul_(1 - _ELASTICITY).add_(_ELASTICITY))
 
 
 def refine(problem: Problem, how: Refinement, progress: Progress, field: Raster | None = None) -> Raster:
@@ -191,7 +190,5 @@ def _descend(
             break
         velocity /= voxels.div_(_LONGEST_STEP).clamp_(min=1)
         u = fields.compose(velocity * nodes_per_mm, u)
-        # The field is smoothed after the last step, and after every second one before that.
-        if (level.steps - done) % 2:
-            u.lerp_(smoothing.field(u), resistance.elasticity)
+        u.lerp_(smoothing.field(u), resistance.elasticity)
     return Raster(u, field.grid)
