@@ -10,7 +10,7 @@ from fractmorph.registration.deformable.terms import ImageTerm, LandmarkTerm
 from fractmorph.registration.directions import orientations
 from fractmorph.registration.linear.fit import PoseLevel, world_directions
 from fractmorph.registration.scan import prepare
-from fractmorph.registration.steering import Anchors
+from fractmorph.registration.steering import PointPairs
 from fractmorph.spatial.filters import Filter, gradient
 from fractmorph.spatial.grid import apply_matrix
 from fractmorph.spatial.sampling import index_grid, sample
@@ -110,7 +110,7 @@ def test_the_force_of_landmarks_on_a_field():
         return -(moved - torch.tensor(ends).float()).square().sum() / 2
 
     still = torch.zeros(3, *nodes.shape)
-    force = LandmarkTerm(Anchors(starts, ends), np.eye(4), nodes, torch.device("cpu")).force(still)
+    force = LandmarkTerm(PointPairs(starts, ends), np.eye(4), nodes, torch.device("cpu")).force(still)
     torch.testing.assert_close(force, autograd_of(objective, still), rtol=0, atol=1e-4)
 
 

@@ -39,7 +39,7 @@ from .prediction.predicted import Predicted
 from .result import Result
 from .scan import Scan
 from .similarity import Similarity
-from .steering import UNSTEERED, Anchors, Outlines, Steering
+from .steering import UNSTEERED, Outlines, PointPairs, Steering
 from .verification import judge_of, verify, with_rival
 
 _Pair = tuple[Scan, Scan]
@@ -115,7 +115,7 @@ def align_and_plan(
     *,
     start: np.ndarray | None = None,
     rough: np.ndarray | None = None,
-    anchors: Anchors | None = None,
+    point_pairs: PointPairs | None = None,
 ) -> AlignedPair:
     """Align, assess and plan for two cropped scans. Training calls this too, so a model learns from what it will get.
 
@@ -126,13 +126,13 @@ def align_and_plan(
         equalised_scans = equalised(scans[0]), equalised(scans[1])
         alignment = Alignment(start, start, start)
         if settings.align:
-            alignment = align(*equalised_scans, rough, anchors, progress)
+            alignment = align(*equalised_scans, rough, point_pairs, progress)
         if any(alignment.cut_off):
             # The edge of a scan's field of view proved not to be anatomy, so the alignment is repeated without it.
             sides = zip(scans, alignment.cut_off, strict=True)
             fixed, moving = (without_filling(scan) if is_cut_off else scan for scan, is_cut_off in sides)
             scans, equalised_scans = (fixed, moving), (equalised(fixed), equalised(moving))
-            alignment = align(*equalised_scans, alignment.rigid, anchors)
+            alignment = align(*equalised_scans, alignment.rigid, point_pairs)
         alignment = replace(alignment, start=start)
 
     with log.stage("assess", "Assessing", 0.15, 0.2):
@@ -186,7 +186,7 @@ class _Run:
             self.log,
             start=initial.matrix if initial else None,
             rough=prepared.rough,
-            anchors=prepared.steering.anchors,
+            point_pairs=prepared.steering.point_pairs,
         )
         solution = self._deform(prepared, aligned)
         with self.log.stage("verify", "Verifying", 0.9, 1) as progress:
@@ -197,7 +197,7 @@ class _Run:
             before, after = similarity(aligned.alignment.start), similarity(solution.linear, solution.motion)
             progress.report(1)
         refinement = solution.plan.refinement if "refine" in self.log.seconds else None
-        could_search = self.settings.align and not (initial or prepared.steering.anchors)
+        could_search = self.settings.align and not (initial or prepared.steering.point_pairs)
         ignored = ignored_settings(self.settings, searched=could_search, refined=refinement is not None)
         return Result(
             fixed_to_moving=transform,
@@ -225,7 +225,7 @@ class _Run:
             self.log.notes += [*self.inputs.notes, *fixed.notes, *moving.notes]
             steering = self._steering(inputs, fixed, moving)
         with self.log.stage("align", "Aligning", 0.05, 0.05):
-            rough = self._rough_pose(inputs, (whole_fixed, whole_moving), steering.anchors)
+            rough = self._rough_pose(inputs, (whole_fixed, whole_moving), steering.point_pairs)
         # The uncropped scans can be large, so they are kept only for a model.
         whole = (whole_fixed, whole_moving) if model else (fixed, moving)
         return _Prepared(inputs, (fixed, moving), whole, model, steering, rough)
@@ -281,7 +281,7 @@ class _Run:
         """The only way by which labels or landmarks reach the stages."""
         steering = UNSTEERED
         if self.settings.steer_with_landmarks and (starts := inputs.fixed_landmarks) and inputs.moving_landmarks:
-            steering = replace(steering, landmarks=Anchors(starts.points, inputs.moving_landmarks.points))
+            steering = replace(steering, landmarks=PointPairs(starts.points, inputs.moving_landmarks.points))
         if self.settings.steer_with_labels and inputs.fixed_labels and inputs.moving_labels:
             voxel_mm = schedule(fixed.grid, moving.grid, self.settings.preset)[0].voxel_mm
             grids = fixed.grid.coarsened(voxel_mm), moving.grid.coarsened(voxel_mm)
@@ -290,11 +290,11 @@ class _Run:
             )
         return steering
 
-    def _rough_pose(self, inputs: Inputs, whole: _Pair, anchors: Anchors | None) -> np.ndarray | None:
+    def _rough_pose(self, inputs: Inputs, whole: _Pair, point_pairs: PointPairs | None) -> np.ndarray | None:
         if inputs.initial_transform:
             return inputs.initial_transform.matrix
-        if anchors and self.settings.align:
-            return anchors.rigid_fit()
+        if point_pairs and self.settings.align:
+            return point_pairs.rigid_fit()
         if self.settings.start == "headers" or not self.settings.align:
             return np.eye(4)
         if inputs.fixed_mask or inputs.moving_mask:

@@ -164,7 +164,7 @@ def _levels(assessment: Assessment, settings: Settings, plan: Plan, fixed: Grid,
         return (*(level for level in levels[:-1] if level.voxel_mm > 0.4 * assessment.voxel_mm), levels[-1])
     if plan.motion == "local" and not settings.steers:
         # Coarse levels drag the anatomy that is in place along with the part that has moved, so they are kept short.
-        coarse = (replace(level, steps=level.steps // 2) for level in levels[2:])
+        coarse = (replace(level, iterations=level.iterations // 2) for level in levels[2:])
         # The finest level is the slowest, and has little to add where nothing has moved.
         return (replace(levels[0], only_where_moved=settings.preset != "best"), levels[1], *coarse)
     return tuple(levels)
@@ -216,7 +216,7 @@ def _across_contrasts(how: Refinement, assessment: Assessment) -> Refinement:
     """Edges lie a little differently in each contrast, and a supple field would make up matches for them."""
     stiffer, (finest, *coarser) = _stiffened(how, _STIFFER_ACROSS_CONTRASTS), how.levels
     # The stiffer field has less left to find at the finest level.
-    levels = (replace(finest, steps=finest.steps // 2), *coarser)
+    levels = (replace(finest, iterations=finest.iterations // 2), *coarser)
     return replace(stiffer, levels=levels, robustness=_robustness(assessment), window_voxels=1.25)
 
 

@@ -19,7 +19,7 @@ _MOST_CHANNELS = 6
 
 
 @dataclass(frozen=True)
-class Anchors:
+class PointPairs:
     """Fixed points (N, 3) and the moving points that they should map to."""
 
     fixed: np.ndarray
@@ -40,7 +40,7 @@ class Outlines:
 
     fixed: Raster
     moving: Raster
-    centres: Anchors
+    centres: PointPairs
 
     @classmethod
     def of(cls, labels: tuple[Segmentation, Segmentation], grids: tuple[Grid, Grid], device: torch.device) -> Outlines:
@@ -54,7 +54,7 @@ class Outlines:
         many = len(shapes) > _MOST_CHANNELS
         codes = np.random.default_rng(0).random((len(shapes), _MOST_CHANNELS)) if many else np.eye(len(shapes))
         sides = list(zip(*shapes, strict=True))
-        centres = Anchors(*(np.array([_centre(shape) for shape in side]) for side in sides))
+        centres = PointPairs(*(np.array([_centre(shape) for shape in side]) for side in sides))
         return cls(_painted(sides[0], codes, device), _painted(sides[1], codes, device), centres)
 
 
@@ -72,11 +72,11 @@ def _painted(shapes: tuple[Shape, ...], codes: np.ndarray, device: torch.device)
 
 @dataclass(frozen=True)
 class Steering:
-    landmarks: Anchors | None = None
+    landmarks: PointPairs | None = None
     outlines: Outlines | None = None
 
     @property
-    def anchors(self) -> Anchors | None:
+    def point_pairs(self) -> PointPairs | None:
         """For the linear stage: the landmarks, or else the centres of the structures."""
         return self.landmarks or (self.outlines.centres if self.outlines else None)
 

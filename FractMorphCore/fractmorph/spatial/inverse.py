@@ -16,7 +16,7 @@ import numpy as np
 from ..progress import SILENT, Progress
 from .bsplines import filtered, prefilter_matrix
 from .grid import Grid, apply_linear_part, apply_matrix
-from .newton import JacobianTable, Link, Search, through
+from .newton import JacobianTable, Link, NewtonSearch, through
 from .spline import STILL_LAYERS, Spline
 from .steps import Affine, DisplacementField, Step
 
@@ -108,7 +108,7 @@ def _searched(chain: list[Link], frame: Grid, ends: np.ndarray, guesses: np.ndar
     targets, first = (
         apply_matrix(frame.world_to_index, world).T.astype(np.float32, order="C") for world in (ends, guesses)
     )
-    search = Search(chain, targets, first.copy(), targets - through(chain, first), _POINT_TOLERANCE)
+    search = NewtonSearch(chain, targets, first.copy(), targets - through(chain, first), _POINT_TOLERANCE)
     search.run(_POINT_STEPS, SILENT)
     # Only the change is in single precision, so a point that nothing moves stays exactly where it is.
     return guesses + (search.points - first).T @ frame.voxel_vectors.T, np.linalg.norm(search.misses, axis=0)
@@ -183,7 +183,7 @@ class _Solution:
     def of(cls, chain: list[Link], lattice: Grid, tolerance: float, progress: Progress) -> _Solution:
         targets, images = _points_and_images(chain, lattice)
         sources = targets.copy()
-        Search(chain, targets, sources, targets - images, tolerance, JacobianTable(lattice, images)).run(
+        NewtonSearch(chain, targets, sources, targets - images, tolerance, JacobianTable(lattice, images)).run(
             _STEPS, progress
         )
         vectors = np.stack(sources - targets, -1).reshape(*lattice.shape, 3)

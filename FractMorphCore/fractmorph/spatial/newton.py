@@ -65,7 +65,7 @@ class JacobianTable:
 
 
 @dataclass
-class Search:
+class NewtonSearch:
     """Improves `points` in place. One that has no solution ends at the nearest that was found."""
 
     chain: list[Link]

@@ -1,4 +1,4 @@
-"""What the deformable stages are told to do, and how finely and for how many steps each preset refines."""
+"""What the deformable stages are told to do, and how finely and for how many iterations each preset refines."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..spacings import finest_spacing, longest_side, spacing_for
 _COARSEST_SIDE = 20
 # Within one thick slice, a long step needs a wider reach to draw on as many voxels. A cine's short ones do not.
 _STEP_WIDTH, _THICK_SLICE_STEP_WIDTH, _CINE_STEP_WIDTH = 1.7, 3.0, 1.3
-_SURROUNDING_STEPS = 6
+_SURROUNDING_ITERATIONS = 6
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Level:
     """One resolution of the solver, at which the images have voxels of `voxel_mm`."""
 
     voxel_mm: float
-    steps: int
+    iterations: int
     step_width: float = _STEP_WIDTH
     """Of the Gaussian that smooths each step, in units of the detail that the field follows."""
     only_where_moved: bool = False
@@ -59,12 +59,12 @@ class Refinement:
 
 @dataclass(frozen=True)
 class _Preset:
-    """Steps are listed from the finest level on; the last number serves for all the coarser ones."""
+    """Iterations are listed from the finest level on; the last number serves for all the coarser ones."""
 
     most_voxels: float
-    steps: tuple[int, ...]
-    thick_slice_steps: tuple[int, ...]
-    cine_steps: tuple[int, ...]
+    iterations: tuple[int, ...]
+    thick_slice_iterations: tuple[int, ...]
+    cine_iterations: tuple[int, ...]
 
 
 _PRESETS = {
@@ -75,25 +75,25 @@ _PRESETS = {
 
 
 def schedule(grid: Grid, moving: Grid, preset: str, *, brief: bool = True) -> list[Level]:
-    """From fine to coarse, each level half as fine as the one before. The finest may have no steps.
+    """From fine to coarse, each level half as fine as the one before. The finest may have no iterations.
 
-    If `brief`, thick slices get few steps at the finest level, since the coarser ones will have found most motion.
+    If `brief`, thick slices get few iterations at the finest level, since the coarser ones will have found most motion.
     """
     chosen = _PRESETS[preset]
-    steps = chosen.thick_slice_steps if grid.has_thick_slices and brief else chosen.steps
+    iterations = chosen.thick_slice_iterations if grid.has_thick_slices and brief else chosen.iterations
     # Detail that only the fixed scan has would be matched with blur.
     sizes = [max(spacing_for(grid, chosen.most_voxels), finest_spacing(moving))]
     while len(sizes) < 2 or longest_side(grid) / (2 * sizes[-1]) >= _COARSEST_SIDE:
         sizes.append(2 * sizes[-1])
     width = _THICK_SLICE_STEP_WIDTH if grid.has_thick_slices else _STEP_WIDTH
-    return [Level(size, steps[min(n, len(steps) - 1)], width) for n, size in enumerate(sizes)]
+    return [Level(size, iterations[min(n, len(iterations) - 1)], width) for n, size in enumerate(sizes)]
 
 
 def after_search(levels: list[Level], grid: Grid) -> list[Level]:
-    """With fewer steps at the finest level if only one axis has such fine voxels. It then adds little to the search."""
+    """With a shorter finest level if only one axis has such fine voxels, since it then adds little to the search."""
     finest, *coarser = levels
     share = min(finest.voxel_mm / sorted(grid.spacing_mm.tolist())[1], 1) ** 3
-    return [replace(finest, steps=math.ceil(share * finest.steps)), *coarser]
+    return [replace(finest, iterations=math.ceil(share * finest.iterations)), *coarser]
 
 
 def limited_spacing(grid: Grid, moving: Grid, preset: str) -> float | None:
@@ -104,12 +104,11 @@ def limited_spacing(grid: Grid, moving: Grid, preset: str) -> float | None:
 
 def surroundings(levels: tuple[Level, ...]) -> tuple[Level, ...]:
     """A quick pass through the coarse ones, for what lies around a model's anatomy."""
-    return tuple(replace(level, steps=_SURROUNDING_STEPS) for level in levels[2:] or levels[-1:])
+    return tuple(replace(level, iterations=_SURROUNDING_ITERATIONS) for level in levels[2:] or levels[-1:])
 
 
 def cine_schedule(grid: Grid, preset: str) -> list[Level]:
-    """For a frame that starts from its neighbour's field, and so needs neither coarse levels nor many steps."""
+    """For a frame that starts from its neighbour's field, and so needs neither coarse levels nor many iterations."""
     finest = spacing_for(grid, _PRESETS[preset].most_voxels)
-    return [
-        Level(finest * 2**n, steps, step_width=_CINE_STEP_WIDTH) for n, steps in enumerate(_PRESETS[preset].cine_steps)
-    ]
+    counts = _PRESETS[preset].cine_iterations
+    return [Level(finest * 2**n, count, step_width=_CINE_STEP_WIDTH) for n, count in enumerate(counts)]

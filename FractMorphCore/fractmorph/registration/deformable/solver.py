@@ -96,7 +96,7 @@ def refine(problem: Problem, how: Refinement, progress: Progress, field: Raster 
     """The field, in its own voxels, improved from `field` or from none."""
     pyramid = _pyramid(problem, how, progress)
     windows = Windows(how.window_voxels, how.difference_share, how.robustness)
-    costs = np.cumsum([0] + [level.steps * pairs[0][0].grid.voxel_count for level, pairs in reversed(pyramid)])
+    costs = np.cumsum([0] + [level.iterations * pairs[0][0].grid.voxel_count for level, pairs in reversed(pyramid)])
     for start, stop in pairwise(costs / costs[-1]):
         level, ((fixed, moving), *outlines) = pyramid.pop()
         detail_mm = max(level.voxel_mm * how.stiffness, how.finest_detail_mm)
@@ -132,7 +132,7 @@ def _smoothing(
 
 
 def _pyramid(problem: Problem, how: Refinement, progress: Progress) -> list[tuple[Level, list[tuple[Scan, ...]]]]:
-    """For each level that has steps: the pair of scans, and then the pair of outlines if they steer."""
+    """For each level that has iterations: the pair of scans, and then the pair of outlines if they steer."""
     pairs: list[tuple[Scan, ...]] = [(problem.fixed, problem.moving)]
     if outlines := problem.steering.outlines:
         pairs.append((Scan(outlines.fixed, None), Scan(outlines.moving, None)))
@@ -142,7 +142,7 @@ def _pyramid(problem: Problem, how: Refinement, progress: Progress) -> list[tupl
         pairs = [(fixed.coarsened(level.voxel_mm), moving.coarsened(level.voxel_mm)) for fixed, moving in pairs]
         if level is how.levels[0]:
             pairs[0] = tuple(scan.blurred(how.blur_voxels * level.voxel_mm) for scan in pairs[0])
-        if level.steps:
+        if level.iterations:
             pyramid.append((level, pairs))
     return pyramid
 
@@ -174,8 +174,8 @@ def _descend(
     u = field.values
     nodes_per_mm = u.new_tensor(1 / field.grid.spacing_mm).view(3, 1, 1, 1)
     velocity = torch.zeros_like(u)
-    for done in range(level.steps):
-        progress.report(done / level.steps)
+    for done in range(level.iterations):
+        progress.report(done / level.iterations)
         if done % _STEPS_PER_STIFFNESS == 0:
             forces, stiffnesses = zip(*(term.force_and_stiffness(u) for term in terms), strict=True)
             resistance = _Resistance.of(stiffnesses[0], list(zip(stiffnesses[1:], weights, strict=True)), smoothing)

@@ -22,7 +22,7 @@ from ...spatial.grid import apply_matrix
 from ...spatial.raster import Raster
 from ...spatial.sampling import index_grid, map_vectors, sample
 from ..scan import Scan
-from ..steering import Anchors
+from ..steering import PointPairs
 
 _MIND_MARGIN_VOXELS = 6
 _NEARLY_ALL = 0.85
@@ -134,10 +134,10 @@ def _over_channels(values: Tensor) -> Tensor:
 class LandmarkTerm:
     """A spring at the node nearest to each fixed landmark."""
 
-    def __init__(self, anchors: Anchors, linear: np.ndarray, nodes: Grid, device: torch.device) -> None:
+    def __init__(self, point_pairs: PointPairs, linear: np.ndarray, nodes: Grid, device: torch.device) -> None:
         starts, ends = (
             apply_matrix(nodes.world_to_index, p)
-            for p in (anchors.fixed, apply_matrix(np.linalg.inv(linear), anchors.moving))
+            for p in (point_pairs.fixed, apply_matrix(np.linalg.inv(linear), point_pairs.moving))
         )
         self.starts, self.ends = (torch.tensor(index.T, dtype=torch.float32, device=device) for index in (starts, ends))
         nearest = np.ravel_multi_index(tuple(np.rint(starts).astype(int).T), nodes.shape, mode="clip")

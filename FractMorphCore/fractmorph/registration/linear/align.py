@@ -14,7 +14,7 @@ from ..cropping import around
 from ..filling import clear_of_filling
 from ..scan import Scan
 from ..spacings import shared_spacing
-from ..steering import Anchors
+from ..steering import PointPairs
 from .fit import PoseLevel, pose_scores
 from .search import rough_poses
 
@@ -58,37 +58,46 @@ def align(
     fixed: Scan,
     moving: Scan,
     start: np.ndarray | None = None,
-    anchors: Anchors | None = None,
+    point_pairs: PointPairs | None = None,
     progress: Progress = SILENT,
 ) -> Alignment:
     """Of two equalised scans. A `start` is trusted to be roughly right; with none, poses are searched."""
     if moving.grid.extent_mm.prod() < 0.99 * fixed.grid.extent_mm.prod():
         # All of the smaller scan can overlap, so the points are taken there.
         backwards = None if start is None else np.linalg.inv(start)
-        found = align(moving, fixed, backwards, anchors and Anchors(anchors.moving, anchors.fixed), progress)
+        swapped = point_pairs and PointPairs(point_pairs.moving, point_pairs.fixed)
+        found = align(moving, fixed, backwards, swapped, progress)
         first, rigid, affine = np.linalg.inv([found.start, found.rigid, found.affine])
         return Alignment(first, rigid, affine, found.cut_off[::-1])
+
     first = np.eye(4) if start is None else start
-    poses, middle = first[None], _level(fixed, moving, _MIDDLE)
-    levels = [middle]
+    middle = _level(fixed, moving, _MIDDLE)
     progress.report(0.1)
-    if anchors or middle.scores(poses)[0] < _UNBEATABLE:
-        levels.insert(0, _level(middle.small, middle.large, _COARSE))
-    searching = start is None and len(levels) > 1
-    poses, handicaps = _finalists(*levels) if searching else (_through(levels, poses, anchors, rigid=True), np.zeros(1))
-    poses, cut_off = _winner(poses, handicaps, middle, (fixed, moving))
-    if searching:
+    is_close = not point_pairs and middle.scores(first[None])[0] >= _UNBEATABLE
+    levels = [middle] if is_close else [_level(middle.small, middle.large, _COARSE), middle]
+    if start is None and not is_close:
+        finalists, handicaps = _finalists(*levels)
+        poses, cut_off = _winner(finalists, handicaps, middle, (fixed, moving))
         poses = middle.fit(poses, *_CONVERGING, rigid=True)
+    else:
+        poses = _through(levels, first[None], point_pairs, rigid=True)
+        poses, cut_off = _winner(poses, np.zeros(1), middle, (fixed, moving))
     progress.report(0.6)
-    nearby = around(moving, fixed.grid, np.linalg.inv(poses[0]))
-    is_finer = _WORTHWHILE_REFINING * shared_spacing(fixed.grid, nearby.grid, _FINE[0]) < middle.spacing_mm
-    fine = _level(fixed, nearby, _FINE) if is_finer else middle
-    rigid = fine.fit(poses, *_POLISHING, rigid=True, anchors=anchors)
-    rigid = rigid if anchors else _without_needless_turn(rigid, first, fine)
+
+    fine = _finest_level(fixed, moving, poses[0], middle)
+    rigid = fine.fit(poses, *_POLISHING, rigid=True, point_pairs=point_pairs)
+    rigid = rigid if point_pairs else _without_needless_turn(rigid, first, fine)
     progress.report(0.8)
-    affine = _through([levels[0], fine], rigid, anchors, rigid=False)
-    affine = affine if anchors else _without_needless_turn(affine, first, fine)
+    affine = _through([levels[0], fine], rigid, point_pairs, rigid=False)
+    affine = affine if point_pairs else _without_needless_turn(affine, first, fine)
     return Alignment(first, rigid[0], affine[0], cut_off)
+
+
+def _finest_level(small: Scan, large: Scan, pose: np.ndarray, middle: PoseLevel) -> PoseLevel:
+    """On the part of the larger scan that a pose reaches. It is the middle level again if the scans have no more."""
+    nearby = around(large, small.grid, np.linalg.inv(pose))
+    is_finer = _WORTHWHILE_REFINING * shared_spacing(small.grid, nearby.grid, _FINE[0]) < middle.spacing_mm
+    return _level(small, nearby, _FINE) if is_finer else middle
 
 
 def _level(small: Scan, large: Scan, size: tuple[int, int]) -> PoseLevel:
@@ -98,9 +107,9 @@ def _level(small: Scan, large: Scan, size: tuple[int, int]) -> PoseLevel:
     return PoseLevel(small, large, shared_spacing(small.grid, large.grid, voxels), points)
 
 
-def _through(levels: list[PoseLevel], poses: np.ndarray, anchors: Anchors | None, *, rigid: bool) -> np.ndarray:
+def _through(levels: list[PoseLevel], poses: np.ndarray, point_pairs: PointPairs | None, *, rigid: bool) -> np.ndarray:
     for level in levels:
-        poses = level.fit(poses, *_ROUGH, rigid=rigid, anchors=anchors)
+        poses = level.fit(poses, *_ROUGH, rigid=rigid, point_pairs=point_pairs)
     return poses
 
 

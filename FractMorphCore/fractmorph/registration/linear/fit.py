@@ -16,11 +16,11 @@ from ...spatial.grid import affine_matrix, apply_matrix
 from ...spatial.sampling import map_vectors, sample
 from ..directions import gradient_directions, orientations
 from ..scan import Scan
-from ..steering import Anchors
+from ..steering import PointPairs
 
 _BLUR_VOXELS = 0.5
 # Relative to the images' stiffness.
-_ANCHOR_STIFFNESS, _STRAIN_STIFFNESS = 4.0, 6.0
+_POINT_PAIR_STIFFNESS, _STRAIN_STIFFNESS = 4.0, 6.0
 _GAIN, _MOMENTUM, _LONGEST_STEP_VOXELS = 1.5, 0.6, 1.0
 # The gain grows while steps keep their direction, and is cut when one overshoots.
 _GAIN_GROWTH, _MOST_GAIN, _GAIN_CUT = 1.15, 2.0, 0.6
@@ -102,7 +102,7 @@ class PoseLevel:
         return np.linalg.norm((poses - other) @ self.local_to_world, axis=(1, 2)) / self.spacing_mm
 
     def fit(
-        self, poses: np.ndarray, steps: int, tolerance: float, *, rigid: bool, anchors: Anchors | None = None
+        self, poses: np.ndarray, steps: int, tolerance: float, *, rigid: bool, point_pairs: PointPairs | None = None
     ) -> np.ndarray:
         """Improved poses. Stops once no pose moves by more than `tolerance` voxels in a step."""
         basis = _RIGID if rigid else np.eye(12)
@@ -110,8 +110,8 @@ class PoseLevel:
         change, gain = np.zeros((len(poses), 12)), np.full((len(poses), 1), _GAIN)
         for _ in range(steps):
             force, hessian = self.normal_equations(poses)
-            if anchors:
-                force, hessian = self._drawn_to(anchors, poses, force, hessian)
+            if point_pairs:
+                force, hessian = self._drawn_to(point_pairs, poses, force, hessian)
             if not rigid:
                 force, hessian = self._resisting_strain(poses, force, hessian)
             reduced = basis @ hessian @ basis.T
@@ -145,15 +145,15 @@ class PoseLevel:
         return force.flatten(1).cpu().numpy().astype(float), hessian.cpu().numpy().astype(float)
 
     def _drawn_to(
-        self, anchors: Anchors, poses: np.ndarray, force: np.ndarray, hessian: np.ndarray
+        self, point_pairs: PointPairs, poses: np.ndarray, force: np.ndarray, hessian: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Adds springs between paired points, together several times as stiff as the images."""
         world_to_local = np.linalg.inv(self.local_to_world)
-        starts = apply_matrix(world_to_local, anchors.fixed)
-        ends = np.stack([apply_matrix(world_to_local @ np.linalg.inv(pose), anchors.moving) for pose in poses])
+        starts = apply_matrix(world_to_local, point_pairs.fixed)
+        ends = np.stack([apply_matrix(world_to_local @ np.linalg.inv(pose), point_pairs.moving) for pose in poses])
         rows = np.c_[starts, np.ones(len(starts))]
         springs = np.kron(np.eye(3), rows.T @ rows)
-        stiffness = _ANCHOR_STIFFNESS * (np.trace(hessian, axis1=1, axis2=2)[:, None] + 1e-6) / np.trace(springs)
+        stiffness = _POINT_PAIR_STIFFNESS * (np.trace(hessian, axis1=1, axis2=2)[:, None] + 1e-6) / np.trace(springs)
         pulls = ((ends - starts).transpose(0, 2, 1) @ rows).reshape(-1, 12)
         return force + stiffness * pulls, hessian + stiffness[..., None] * springs
 
