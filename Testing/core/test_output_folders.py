@@ -136,12 +136,12 @@ def test_runs_that_save_at_once_leave_one_whole_result(result, monkeypatch):
 def test_a_result_that_is_replaced_while_it_is_loaded_is_refused(result, monkeypatch):
     from fractmorph.registration import result as module
 
-    def interrupted(manifest, read=module._read_outputs):
+    def interrupted(manifest, read=module.read_outputs):
         outputs = read(manifest)
         known_result(1.0).save("out")
         return outputs
 
-    monkeypatch.setattr(module, "_read_outputs", interrupted)
+    monkeypatch.setattr(module, "read_outputs", interrupted)
     with pytest.raises(InputError, match="Another run replaced"):
         Result.load("out")
 
@@ -207,15 +207,15 @@ def test_a_read_only_folder_is_named_before_any_work(result, tmp_path, capsys, m
 
 
 @posix_only
-@pytest.mark.parametrize(("limit", "name"), [(100, "transform.h5"), (20_000, "")])
-def test_a_write_that_runs_out_of_room_names_its_place_and_leaves_the_earlier_result(result, limit, name):
+@pytest.mark.parametrize(("limit", "report_bytes", "name"), [(100, 50, "transform.h5"), (20_000, 30_000, "")])
+def test_a_write_that_runs_out_of_room_names_its_place_and_leaves_the_earlier_result(result, limit, report_bytes, name):
     import resource
 
     earlier, unlimited = contents("out"), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, unlimited[1]))
     try:
         with pytest.raises((WriteError, InputError)) as failure:
-            result.save("out", write_report=lambda _, path: path.write_bytes(bytes(30_000)))
+            result.save("out", write_report=lambda _, path: path.write_bytes(bytes(report_bytes)))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
     assert str(failure.value).startswith(f"Could not write {Path('out', name)}")
