@@ -33,7 +33,7 @@ _FIELD_WIDTH = 2.0
 _LEAST_STEP_WIDTH_NODES = 0.6
 # In voxels: the longest step, and one too short to matter.
 _LONGEST_STEP, _SETTLED = 1.0, 0.02
-_GAIN, _MOMENTUM = 1.8, 0.65
+_GAIN, _MOMENTUM = 1.8, 0.6
 _STEPS_PER_STIFFNESS = 6
 # Damping, as shares of the mean stiffness and of a node's stiffness along all axes together.
 _DAMPING, _CROSS_DAMPING = 0.3, 0.1
