@@ -116,7 +116,7 @@ RECIPES = {
         validations=4,
         loss=Loss(correlation=0.1, diffusion=0.012, folding=0.5, gradient_smoothing=0.14),
         loss_for_series=Loss(squared_difference=1.0, diffusion=0.01, folding=0.1, gradient_smoothing=0.14),
-        loss_with_labels=Loss(squared_difference=0.5, dice=0.1, diffusion=0.01, folding=0.5, gradient_smoothing=0.14),
+        loss_with_labels=Loss(squared_difference=0.3, dice=0.1, diffusion=0.003, folding=0.1, gradient_smoothing=0.06),
         optimisation=Optimisation(
             learning_rate=4e-3,
             transformer_factor=0.03,
