@@ -26,8 +26,8 @@ FIXED = ("fixed", "ed", "template", "007/ed", "008/ed", "scans/a", "scan", "base
 MOVING = ("moving", "es", "007/es", "008/es", "subjects/01/t1", "subjects/02/t1", "scans/b", "follow_up", "mr", "pet")
 FIXED_LABELS = ("f", "fixed_labels", "ed_seg", "regions", "007/ed_labels", "scans/a_labels")
 MOVING_LABELS = ("m", "es_seg", "moving_labels", "007/es_labels", "scans/b_labels", "mr_tumour", "tumour")
-# These need a cluster, a launcher or the Slicer application, so they are only parsed.
-ELSEWHERE = re.compile(r"Cluster|--scheduler|^torchrun|^Slicer ", re.MULTILINE)
+# These need a cluster, a launcher, a download or the Slicer application, so they are only parsed.
+ELSEWHERE = re.compile(r"Cluster|--scheduler|train ACDC|^torchrun|^Slicer ", re.MULTILINE)
 
 
 @pytest.fixture(scope="module")
