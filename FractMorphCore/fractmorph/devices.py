@@ -73,7 +73,7 @@ def _as_memory_error() -> Iterator[None]:
 
 
 def _keep_freed_memory() -> None:
-    """Saves about a fifth of the time on Linux, and does nothing elsewhere.
+    """Spares Linux many page faults, and does nothing elsewhere.
 
     Its allocator hands freed memory back to the system, which must then clear each page for the next tensor. It keeps
     blocks as large as the largest that it has seen freed, up to 32 MB (see `man mallopt`), so it is shown one.

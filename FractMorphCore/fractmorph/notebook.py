@@ -54,11 +54,11 @@ def in_colour(labels: Sequence[View], scan: Sequence[View] | None = None) -> lis
     from matplotlib import colormaps
 
     palette = colormaps["tab10"](np.arange(10))[:, :3]
-    views = []
+    views, greys = [], in_grey(scan) if scan else None
     for number, view in enumerate(labels):
         colours = palette[(view.pixels.astype(np.int64) - 1) % len(palette)]
         opacity = (view.pixels != 0)[..., None] * (_LABEL_OPACITY if scan else 1)
-        behind = in_grey(scan)[number].pixels if scan else 0
+        behind = greys[number].pixels if greys else 0
         views.append(replace(view, pixels=opacity * colours + (1 - opacity) * behind))
     return views
 

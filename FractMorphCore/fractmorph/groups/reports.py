@@ -9,7 +9,7 @@ from ..batch.light_job import LightOutcome
 from ..registration import findings
 from ..report.page import write_page
 from ..report.pictures import ColourScale, StackPictures, Window, segment_colour, within_size_limit
-from ..report.slices import Focus, SliceStack, choose_regions
+from ..report.slices import Focus, ShownStack, choose_regions
 from ..spatial import Segmentation, Volume
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def _pictures(image: Volume, doubt: Volume, largest_doubt: float, labels: Segmen
     focus = Focus.on_mask(grid, labels.flattened().array != 0) if labels else Focus.on_middle(grid)
     ticks = ("0", f"{100 * largest_doubt / 2:g}%", f"≥{largest_doubt:.0%}")
 
-    def draw_stacks(stacks: list[SliceStack]) -> list[dict[str, Any]]:
+    def draw_stacks(stacks: list[ShownStack]) -> list[dict[str, Any]]:
         slices = [stack.sample(image) for stack in stacks]
         window, drawn = Window.of(slices), []
         for stack, values in zip(stacks, slices, strict=True):

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 
 from ..errors import InputError
 from ..evaluation.overlap import Shape, Shapes
@@ -14,6 +13,7 @@ from ..evaluation.pairing import pair_segments
 from ..spatial import Grid, Segmentation, Transform
 from ..spatial.grid import affine_matrix, apply_matrix
 from ..spatial.raster import Raster
+from ..spatial.rigid import nearest_rigid
 
 _MOST_CHANNELS = 6
 
@@ -27,11 +27,10 @@ class PointPairs:
 
     def rigid_fit(self) -> np.ndarray:
         """The best rigid matrix; a shift alone if the points lie too near one line to tell a rotation."""
-        starts, ends = (points - points.mean(0) for points in (self.fixed, self.moving))
-        spread = np.linalg.svd(starts, compute_uv=False)
-        can_turn = len(starts) > 2 and spread[1] > 0.1 * spread[0]
-        rotation = Rotation.align_vectors(ends, starts)[0].as_matrix() if can_turn else np.eye(3)
-        return affine_matrix(rotation, self.moving.mean(0) - rotation @ self.fixed.mean(0))
+        spread = np.linalg.svd(self.fixed - self.fixed.mean(0), compute_uv=False)
+        if len(self.fixed) > 2 and spread[1] > 0.1 * spread[0]:
+            return nearest_rigid(self.fixed, self.moving)
+        return affine_matrix(np.eye(3), self.moving.mean(0) - self.fixed.mean(0))
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from ..spatial import Transform, Volume, jacobian_determinant
-from ..spatial.grid import affine_matrix
+from ..spatial.rigid import nearest_rigid
 from .pictures import ColourScale, StackPictures, Window
-from .slices import SliceStack
+from .slices import ShownStack
 
 _JACOBIAN_COLOURS = ("#083264", "#6aacd0", "#f7f7f7", "#e58268", "#6a0420")
 _GRID_CELLS, _POINTS_PER_LINE = 20, 41
@@ -28,13 +27,14 @@ class DeformationPictures:
     scale: ColourScale
 
 
-def draw_deformation(transform: Transform, moving: Volume, stacks: Sequence[SliceStack]) -> DeformationPictures:
+def draw_deformation(transform: Transform, moving: Volume, stacks: Sequence[ShownStack]) -> DeformationPictures:
     """On the first slice of each stack. The grid lies on the moving image, less the overall shift and rotation."""
     planes = [stack.only_start() for stack in stacks]
     cell_mm = _round_length(max(max(plane.size_mm) for plane in planes) / _GRID_CELLS)
     grids = [_grid_lines(plane, cell_mm) for plane in planes]
     bent_grids = [transform.map_points(grid) for grid in grids]
-    rigid = _nearest_rigid(np.concatenate(grids).reshape(-1, 3), np.concatenate(bent_grids).reshape(-1, 3))
+    starts, ends = (np.concatenate(lines).reshape(-1, 3) for lines in (grids, bent_grids))
+    rigid = Transform.linear(nearest_rigid(starts, ends))
     backgrounds = [rigid.warp(moving, plane.grid, outside=np.nan, dtype=np.float32).array for plane in planes]
     window = Window.of(backgrounds)
     changes = [_log2_jacobian(transform, plane) for plane in planes]
@@ -50,12 +50,12 @@ def draw_deformation(transform: Transform, moving: Volume, stacks: Sequence[Slic
     return DeformationPictures(drawn, cell_mm, ColourScale(_JACOBIAN_COLOURS, ticks))
 
 
-def _log2_jacobian(transform: Transform, plane: SliceStack) -> np.ndarray:
+def _log2_jacobian(transform: Transform, plane: ShownStack) -> np.ndarray:
     with_neighbours = plane.grid.region((-1, 0, 0), (3, *plane.grid.shape[1:]))
     return np.log2(jacobian_determinant(transform, with_neighbours).array[1:2].clip(_SMALLEST_DETERMINANT))
 
 
-def _grid_lines(plane: SliceStack, cell_mm: float) -> np.ndarray:
+def _grid_lines(plane: ShownStack, cell_mm: float) -> np.ndarray:
     """A regular grid over a plane: (lines, points, 3) in world mm."""
     lines = []
     for axis, (across, along) in enumerate((plane.size_mm, plane.size_mm[::-1])):
@@ -63,11 +63,6 @@ def _grid_lines(plane: SliceStack, cell_mm: float) -> np.ndarray:
         points = np.stack(np.meshgrid(places, np.linspace(0, along, _POINTS_PER_LINE), indexing="ij"), -1)
         lines.append(points[..., ::-1] if axis else points)
     return plane.in_world(np.concatenate(lines))
-
-
-def _nearest_rigid(points: np.ndarray, mapped: np.ndarray) -> Transform:
-    turn = Rotation.align_vectors(mapped - mapped.mean(0), points - points.mean(0))[0].as_matrix()
-    return Transform.linear(affine_matrix(turn, mapped.mean(0) - turn @ points.mean(0)))
 
 
 def _round_length(length: float) -> float:

@@ -21,7 +21,7 @@ from .page import write_page
 from .pair_pictures import draw_stacks, draw_stills, focus_of, have_same_contrast
 from .pair_rows import Row, landmark_rows, listed, structure_rows
 from .pictures import MOST_PIXELS, ColourScale, segment_colour, within_size_limit
-from .slices import Focus, SliceStack, choose_regions
+from .slices import Focus, ShownStack, choose_regions
 
 _DIFFERENCE_SCALE = ColourScale(("#30084e", "#9890be", "#f7f7f7", "#ee9d3c", "#803c08"), ("−50%", "0", "+50%"))
 _MOST_DRAWN_LETTERS = 30
@@ -74,7 +74,7 @@ def write_pair_report(result: Result, path: PathLike, *, title: str | None = Non
 def _pictures(
     result: Result,
     focus: Focus,
-    first_stacks: list[SliceStack],
+    first_stacks: list[ShownStack],
     pairs: Sequence[SegmentPair],
     landmarks: Sequence[Row],
 ) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from ..evaluation.pairing import SegmentPair
 from ..registration.result import Result
 from ..spatial import Grid, LabelMap, Transform
 from . import encoding
-from .pictures import StackPictures, Window, subsample
-from .slices import Focus, SliceStack
+from .pictures import StackPictures, Window, some_values
+from .slices import Focus, ShownStack
 
 # Maps that have no fine detail are sampled at this share of a slice's rows and columns.
 _COARSE_SHARE = 0.2
@@ -40,7 +40,7 @@ def focus_of(result: Result) -> Focus:
 
 
 def draw_stacks(
-    result: Result, stacks: Sequence[SliceStack], pairs: Sequence[SegmentPair], landmarks: dict[str, np.ndarray]
+    result: Result, stacks: Sequence[ShownStack], pairs: Sequence[SegmentPair], landmarks: dict[str, np.ndarray]
 ) -> list[dict[str, Any]]:
     """The images 'fixed', 'before' and 'after', with their contours, landmarks and gaps, and the map 'verified'."""
     given = result.inputs
@@ -70,7 +70,7 @@ def draw_stacks(
     return drawn
 
 
-def draw_stills(result: Result, stacks: Sequence[SliceStack]) -> dict[str, list[tuple[SliceStack, str]]]:
+def draw_stills(result: Result, stacks: Sequence[ShownStack]) -> dict[str, list[tuple[ShownStack, str]]]:
     """A plain picture of each stack's first slice, for the previews in mail and on phones that run no scripts."""
     planes, stills = [stack.only_start() for stack in stacks], {}
     step = math.ceil(max(max(plane.grid.shape) for plane in planes) / _MOST_PIXELS_ACROSS_A_STILL)
@@ -96,7 +96,7 @@ def _coarse(grid: Grid) -> Grid:
     return grid.resized(np.ceil(np.multiply(grid.shape, (1, _COARSE_SHARE, _COARSE_SHARE))).astype(int))
 
 
-def _registered(result: Result, stack: SliceStack) -> np.ndarray:
+def _registered(result: Result, stack: ShownStack) -> np.ndarray:
     """The warped image, which a saved result already has, with NaN where the moving image has no data.
 
     It is 0 there, but 0 is also water in a CT. A coarse map of what the moving image covers tells the two apart.
@@ -117,7 +117,7 @@ def _registered(result: Result, stack: SliceStack) -> np.ndarray:
 
 def _matched(window: Window, moving: list[np.ndarray], fixed_window: Window, fixed: list[np.ndarray]) -> Window:
     """A window that gives the registered image's shades about the mean and spread of the fixed image's."""
-    own, target = window.shades(subsample(moving)), fixed_window.shades(subsample(fixed))
+    own, target = window.shades(some_values(moving)), fixed_window.shades(some_values(fixed))
     # Black is background or no data, of which there may be more than of the anatomy.
     anatomy = (own > 0) & (target > 0)
     own, target = own[anatomy] / 255, target[anatomy] / 255

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..spatial import Segment, Segmentation
 from . import encoding
-from .slices import SliceStack
+from .slices import ShownStack
 
 MOST_PIXELS = 3_600_000
 """In all the slices of one image."""
@@ -35,7 +35,7 @@ class Window:
     @classmethod
     def of(cls, stacks: Sequence[np.ndarray]) -> Window:
         """One that spans all but the most extreme values."""
-        values = subsample(stacks).astype(float)
+        values = some_values(stacks).astype(float)
         values = values[np.isfinite(values)]
         # The lowest value is often padding, far below the anatomy.
         values = values[values > values.min(initial=np.inf)]
@@ -51,7 +51,7 @@ class Window:
         return np.minimum(scaled, 255, out=scaled).astype(np.uint8)
 
 
-def subsample(stacks: Sequence[np.ndarray]) -> np.ndarray:
+def some_values(stacks: Sequence[np.ndarray]) -> np.ndarray:
     """Some thousands of values, from all over these stacks of slices."""
     step = max(round((sum(stack.size for stack in stacks) / _WINDOW_SAMPLES) ** 0.5), 1)
     return np.concatenate([stack[:, ::step, ::step].ravel() for stack in stacks])
@@ -69,7 +69,7 @@ class ColourScale:
 class StackPictures:
     """What can be drawn on one stack of slices, by the names that a page's views use."""
 
-    stack: SliceStack
+    stack: ShownStack
     images: dict[str, str] = field(default_factory=dict)
     maps: dict[str, Any] = field(default_factory=dict)
     contours: dict[str, list[Any]] = field(default_factory=dict)

@@ -25,7 +25,7 @@ _grids_match = lru_cache(16)(Grid.matches)
 
 
 @dataclass(frozen=True)
-class SliceStack:
+class ShownStack:
     """Evenly spaced slices of a scan's own voxels in one plane, turned as radiologists see them."""
 
     name: str
@@ -53,7 +53,7 @@ class SliceStack:
         """Width and height."""
         return float(self.grid.extent_mm[2]), float(self.grid.extent_mm[1])
 
-    def only_start(self) -> SliceStack:
+    def only_start(self) -> ShownStack:
         index = self.voxels[0][self.start]
         return replace(self, voxels=(range(index, index + 1), *self.voxels[1:]), start=0)
 
@@ -119,7 +119,7 @@ def _most_central(voxels: np.ndarray, grid: Grid) -> np.ndarray:
     return voxels[np.square((voxels - voxels.mean(0)) * grid.spacing_mm).sum(1).argmin()]
 
 
-def choose_regions(grid: Grid, focus: Focus, most_pixels: int) -> dict[str, list[SliceStack]]:
+def choose_regions(grid: Grid, focus: Focus, most_pixels: int) -> dict[str, list[ShownStack]]:
     """The stacks of the whole scan under their title, after those of a close-up if the focus is a small part of it."""
     regions = {"Whole scan": replace(Focus.on_middle(grid), centre=focus.centre)}
     if np.prod((focus.stop - focus.start) / grid.shape) < _LARGEST_CLOSE_UP_SHARE:
@@ -127,7 +127,7 @@ def choose_regions(grid: Grid, focus: Focus, most_pixels: int) -> dict[str, list
     return {title: choose_stacks(grid, region, most_pixels // len(regions)) for title, region in regions.items()}
 
 
-def choose_stacks(grid: Grid, focus: Focus, most_pixels: int) -> list[SliceStack]:
+def choose_stacks(grid: Grid, focus: Focus, most_pixels: int) -> list[ShownStack]:
     """One for each plane of the grid's own axes, with about `most_pixels` in all. A single slice has one plane."""
     axis_along = max(itertools.permutations(range(3)), key=lambda order: np.abs(grid.directions[range(3), order]).sum())
     # An image of one slice can spend all the pixels on that.
@@ -144,7 +144,7 @@ def choose_stacks(grid: Grid, focus: Focus, most_pixels: int) -> list[SliceStack
         slices = _spread(focus, through, min(max(affordable, 1), _MOST_SLICES))
         title = f"{name}, oblique" if abs(grid.directions[normal, through]) < _OBLIQUE_COSINE else name
         start = slices.index(focus.centre[through])
-        stacks.append(SliceStack(title, grid, axes, (slices, rows, columns), start, _SIDES[down], _SIDES[right]))
+        stacks.append(ShownStack(title, grid, axes, (slices, rows, columns), start, _SIDES[down], _SIDES[right]))
     return [stack for stack in stacks if min(stack.grid.shape[1:]) > 1] or stacks
 
 

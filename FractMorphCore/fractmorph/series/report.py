@@ -12,7 +12,7 @@ from ..registration import findings
 from ..report.page import write_page
 from ..report.pictures import StackPictures, Window, within_size_limit
 from ..report.plots import LineChart
-from ..report.slices import Focus, SliceStack, choose_stacks
+from ..report.slices import Focus, ShownStack, choose_stacks
 from ..spatial import Image
 from .corrected import CorrectedSeries
 from .measures import CHARTS
@@ -65,7 +65,7 @@ def _pictures(correction: CorrectedSeries, most_pixels: int) -> dict[str, Any]:
     return {"regions": [{"stacks": drawn}], "colours": [], "scales": {}}
 
 
-def _mean_and_deviation(frames: Sequence[Image], stack: SliceStack) -> tuple[np.ndarray, np.ndarray]:
+def _mean_and_deviation(frames: Sequence[Image], stack: ShownStack) -> tuple[np.ndarray, np.ndarray]:
     """Frame by frame, so that a long series needs little memory. A voxel with no data counts as 0."""
     total, total_of_squares = np.zeros((2, *stack.grid.shape))
     for frame in frames:

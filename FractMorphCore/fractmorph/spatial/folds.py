@@ -133,7 +133,7 @@ def _probe_rows(between_voxels: bool) -> tuple[np.ndarray, np.ndarray]:
     if not between_voxels:
         return values, slopes
     # Programs take the Jacobian from the differences of neighbouring voxels, and must find no fold that way either.
-    ends = np.array([[1, 4, 1, 0], [0, 1, 4, 1]]) / 6
+    ends = basis_matrix(np.array([1.0, 2.0]), 4)
     return np.r_[values, ends], np.r_[slopes, np.diff(ends, axis=0).repeat(2, 0)]
 
 

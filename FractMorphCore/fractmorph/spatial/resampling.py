@@ -16,17 +16,12 @@ from ..threads import in_parts
 from .grid import Grid
 from .images import Image, LabelMap
 from .interpolation import Interpolator
-from .spline import Spline
 from .steps import Step
-from .voxel_map import VoxelMap, beats_itk, slices_at_once
+from .voxel_map import VoxelMap, beats_itk, has_splines, slices_at_once
 
 _VOXELS_PER_SLAB = 1_000_000
 # Cubic interpolation filters the whole image anew for each call, so it takes all of a grid at once or not at all.
 _MOST_CUBIC_VOXELS = 16_000_000
-
-
-def has_splines(steps: Sequence[Step]) -> bool:
-    return any(isinstance(step, Spline) for step in steps)
 
 
 def _slabs(grid: Grid, voxels: int) -> list[tuple[slice, Grid]]:

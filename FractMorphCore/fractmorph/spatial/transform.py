@@ -17,9 +17,10 @@ from . import planar
 from .grid import Grid
 from .images import ImageT, Segmentation
 from .inverse import invert, unmap_points
-from .resampling import displacements, has_splines, resampled
+from .resampling import displacements, resampled
 from .spline import Spline
 from .steps import Affine, DisplacementField, Step
+from .voxel_map import has_splines
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -21,9 +21,13 @@ def slices_at_once(grid: Grid) -> int:
     return max(_VOXELS_AT_ONCE // (grid.shape[1] * grid.shape[2]), 1)
 
 
+def has_splines(steps: Sequence[Step]) -> bool:
+    return any(isinstance(step, Spline) for step in steps)
+
+
 def beats_itk(steps: Sequence[Step], grid: Grid) -> bool:
     """Whether a `VoxelMap` is the quicker: through any spline, or through one field that lies on this very grid."""
-    if any(isinstance(step, Spline) for step in steps):
+    if has_splines(steps):
         return True
     starts_on_grid = bool(steps) and isinstance(steps[0], DisplacementField) and steps[0].grid.matches(grid)
     return starts_on_grid and all(isinstance(step, Affine) for step in steps[1:])

@@ -23,7 +23,7 @@ from ...spatial.filters import Filter
 from ...spatial.raster import Raster
 from ..scan import Scan
 from ..steering import UNSTEERED, Steering
-from .focus import Focus
+from .motion_box import MotionBox
 from .schedule import Level, Refinement
 from .terms import ImageTerm, LandmarkTerm, Term
 
@@ -101,18 +101,21 @@ def refine(problem: Problem, how: Refinement, progress: Progress, field: Raster 
         level, ((fixed, moving), *outlines) = pyramid.pop()
         detail_mm = max(level.voxel_mm * how.stiffness, how.finest_detail_mm)
         nodes = fixed.grid.coarsened(2 * detail_mm)
-        field = fields.on_parallel(field or Raster(fixed.image.values.new_zeros(3, *nodes.shape), nodes), nodes)
-        focus = Focus.on_motion(field) if level.only_where_moved else None
-        if focus:
-            fixed, field = focus.part_of(fixed), focus.field
+        if field is None:
+            field = Raster(fixed.image.values.new_zeros(3, *nodes.shape), nodes)
+        else:
+            field = fields.on_parallel(field, nodes)
+        box = MotionBox.on_motion(field) if level.only_where_moved else None
+        if box:
+            fixed, field = box.part_of(fixed), box.field
             nodes = field.grid
         images = ImageTerm(fixed, moving, problem.linear, how.measure, nodes, level.voxel_mm, windows)
         step_mm = np.maximum(level.step_width * detail_mm, _LEAST_STEP_WIDTH_NODES * nodes.spacing_mm)
         smoothing = _smoothing(nodes, step_mm, detail_mm, how, problem.fixed.grid, field.values.device)
         steering = _steering_terms(problem, outlines, nodes, level.voxel_mm, step_mm)
         field = _descend(images, steering, field, smoothing, level, progress.part(start, stop))
-        if focus:
-            field = focus.merged(field)
+        if box:
+            field = box.merged(field)
     assert field is not None
     return field
 

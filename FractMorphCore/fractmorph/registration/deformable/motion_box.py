@@ -18,7 +18,7 @@ _SHARE_LEFT_OUT = 0.02
 
 
 @dataclass(frozen=True)
-class Focus:
+class MotionBox:
     """A box of a field's nodes, from one index up to another."""
 
     whole: Raster
@@ -26,7 +26,7 @@ class Focus:
     stop: np.ndarray
 
     @classmethod
-    def on_motion(cls, field: Raster) -> Focus:
+    def on_motion(cls, field: Raster) -> MotionBox:
         """Motion counts by the square of what it exceeds a node's width. Failing any, all nodes count alike."""
         spacing_mm = field.values.new_tensor(field.grid.spacing_mm).view(3, 1, 1, 1)
         lengths_mm = (field.values * spacing_mm).square_().sum(0, keepdim=True).sqrt_()
@@ -36,12 +36,14 @@ class Focus:
         return cls(field, np.maximum(first - _MARGIN, 0), np.minimum(last + 1 + _MARGIN, field.grid.shape))
 
     @property
-    def _box(self) -> tuple[slice, ...]:
+    def _slices(self) -> tuple[slice, ...]:
         return (slice(None), *map(slice, self.start, self.stop))
 
     @property
     def field(self) -> Raster:
-        return Raster(self.whole.values[self._box].clone(), self.whole.grid.region(self.start, self.stop - self.start))
+        return Raster(
+            self.whole.values[self._slices].clone(), self.whole.grid.region(self.start, self.stop - self.start)
+        )
 
     def part_of(self, scan: Scan) -> Scan:
         """Of a scan that fills the same space as the whole field."""
@@ -58,5 +60,5 @@ class Focus:
             rise = (nodes - start + 1) / _MARGIN + int(start == 0)
             fall = (stop - nodes) / _MARGIN + int(stop == size)
             weight = weight[..., None] * torch.minimum(rise, fall).clamp_(max=1)
-        values[self._box].lerp_(refined.values, weight)
+        values[self._slices].lerp_(refined.values, weight)
         return Raster(values, self.whole.grid)

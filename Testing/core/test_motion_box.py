@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from fractmorph.registration.deformable.focus import Focus
+from fractmorph.registration.deformable.motion_box import MotionBox
 from fractmorph.registration.scan import Scan
 from fractmorph.spatial.raster import Raster
 from phantoms import oblique_grid
@@ -21,27 +21,27 @@ def moved_at(*places):
 
 
 def test_the_box_holds_every_part_that_has_moved_and_little_else():
-    focus = Focus.on_motion(moved_at((4, 10, 12), (4, 20, 14)))
-    assert (focus.field.values[0] == 3).sum() == 2
-    assert focus.field.grid.voxel_count < NODES.voxel_count / 5
+    box = MotionBox.on_motion(moved_at((4, 10, 12), (4, 20, 14)))
+    assert (box.field.values[0] == 3).sum() == 2
+    assert box.field.grid.voxel_count < NODES.voxel_count / 5
 
 
 def test_with_no_motion_the_box_is_the_whole_field():
-    assert Focus.on_motion(moved_at()).field.grid.matches(NODES)
+    assert MotionBox.on_motion(moved_at()).field.grid.matches(NODES)
 
 
 @pytest.mark.parametrize("place", [(0, 0, 0), (4, 20, 14), (8, 40, 34)])
 def test_the_scan_is_cut_to_the_same_box(place):
-    focus = Focus.on_motion(moved_at(place))
-    part = focus.part_of(Scan(Raster(torch.zeros(1, *GRID.shape), GRID), None))
-    assert np.linalg.norm(part.grid.corners() - focus.field.grid.corners(), axis=1).max() < GRID.spacing_mm.max()
+    box = MotionBox.on_motion(moved_at(place))
+    part = box.part_of(Scan(Raster(torch.zeros(1, *GRID.shape), GRID), None))
+    assert np.linalg.norm(part.grid.corners() - box.field.grid.corners(), axis=1).max() < GRID.spacing_mm.max()
 
 
 @pytest.mark.parametrize("place", [(0, 0, 0), (4, 20, 14), (8, 40, 34)])
 def test_the_refined_box_passes_gradually_into_the_field_around_it(place):
     field = moved_at(place)
-    focus = Focus.on_motion(field)
-    change = focus.merged(Raster(focus.field.values + 1, focus.field.grid)).values[0] - field.values[0]
+    box = MotionBox.on_motion(field)
+    change = box.merged(Raster(box.field.values + 1, box.field.grid)).values[0] - field.values[0]
     assert change[place] == pytest.approx(1)
     assert change.min() == 0
     assert max(change.diff(dim=axis).abs().max() for axis in range(3)) < 0.26
